@@ -1,0 +1,1 @@
+"""rolldeck's own agent."""

@@ -1,0 +1,182 @@
+"""The agent's tools. A tool is its arguments, and its docstring is what the model is told."""
+
+import inspect
+import time
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from engine.messages import Draft, ToolCall, ToolResult
+from engine.providers.protocol import ToolSpec
+from engine.runs.recorder import Recorder
+from engine.sandboxes.protocol import FileError, Sandbox
+from engine.text import CappedOutput, Text
+
+RESULT_LIMIT = 32 * 1024
+_LONGEST_COMMAND = 3600.0
+_LONGEST_LINE = 2000
+
+
+class ToolFailure(Exception):
+    """The call did not work. The model is told why, and goes on."""
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    is_error: bool = False
+    exit_code: int | None = None
+
+
+class Tool(BaseModel):
+    @abstractmethod
+    async def use(self, box: "Toolbox") -> Output: ...
+
+
+class Shell(Tool):
+    """Run a command in a new shell, in the working directory, with no input.
+    Returns standard output and error together; long output is cut in the middle."""
+
+    command: Text
+    timeout: float = Field(default=120, gt=0, description="Seconds until it is killed; up to 3600")
+
+    async def use(self, box: "Toolbox") -> Output:
+        if "\0" in self.command:
+            raise ToolFailure("a command cannot hold a NUL character")
+        output, timeout = CappedOutput(RESULT_LIMIT), min(self.timeout, _LONGEST_COMMAND)
+        result = await box.sandbox.run(
+            self.command,
+            timeout=timeout,
+            user=box.user,
+            output=output,
+            on_output=lambda: box.recorder.streaming(lambda: Draft(output=output.text())),
+        )
+        lines = [result.output.removesuffix("\n")] if result.output else []
+        if result.out_of_memory:
+            box.recorder.warn("A command ran out of memory.")
+            lines.append("[a process was killed: out of memory]")
+        if result.timed_out:
+            lines.append(f"[killed: still running after {timeout:g}s]")
+        elif not result.ok:
+            lines.append(f"[exit code {result.exit_code}]")
+        return Output("\n".join(lines) or "[no output]", not result.ok, result.exit_code)
+
+
+class Read(Tool):
+    """Read a text file. Each line comes after its number and a tab."""
+
+    path: Text
+    offset: int = Field(default=1, ge=0, description="The first line to read")
+    limit: int = Field(default=2000, ge=1, description="The most lines to read")
+
+    async def use(self, box: "Toolbox") -> Output:
+        data = await box.read(self.path)
+        if b"\0" in data[:8192]:
+            raise ToolFailure(f"{self.path} is binary ({len(data):,} bytes); use the shell")
+        if not data:
+            return Output("[empty file]")
+        return Output(self._page(data.decode(errors="replace").removesuffix("\n").split("\n")))
+
+    def _page(self, lines: list[str]) -> str:
+        first = max(self.offset, 1)
+        if first > len(lines):
+            raise ToolFailure(f"{self.path} has only {len(lines)} lines")
+        page: list[str] = []
+        room = RESULT_LIMIT
+        for number, line in enumerate(lines[first - 1 :], first):
+            if room <= 0 or len(page) == self.limit:
+                page.append(f"[{len(lines)} lines in all; go on with offset={number}]")
+                break
+            cut = " [… line cut]" if len(line) > _LONGEST_LINE else ""
+            page.append(f"{number}\t{line[:_LONGEST_LINE]}{cut}")
+            room -= len(page[-1])
+        return "\n".join(page)
+
+
+class Write(Tool):
+    """Create a file or replace all its content. Missing folders are created."""
+
+    path: Text
+    content: Text
+
+    async def use(self, box: "Toolbox") -> Output:
+        data = self.content.encode()
+        await box.sandbox.upload_content(data, self.path, user=box.user)
+        return Output(f"Wrote {len(data):,} bytes to {self.path}")
+
+
+class Edit(Tool):
+    """Replace exact text in a file. It must occur once, unless replace_all is set."""
+
+    path: Text
+    old: Text = Field(min_length=1)
+    new: Text
+    replace_all: bool = False
+
+    async def use(self, box: "Toolbox") -> Output:
+        # On bytes, so that the rest of the file is kept exactly, whatever its encoding.
+        data, old, new = await box.read(self.path), self.old.encode(), self.new.encode()
+        if old not in data and b"\r\n" in data:
+            old, new = (each.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for each in (old, new))
+        count = data.count(old)
+        if not count:
+            raise ToolFailure(f"the old text is not in {self.path}")
+        if count > 1 and not self.replace_all:
+            raise ToolFailure(f"the old text occurs {count} times; give more of it, or replace_all")
+        await box.sandbox.upload_content(data.replace(old, new), self.path, user=box.user)
+        return Output(f"Replaced {count} occurrence{'s' * (count > 1)} in {self.path}")
+
+
+TOOLS: dict[str, type[Tool]] = {"shell": Shell, "read": Read, "write": Write, "edit": Edit}
+
+
+def _spec(name: str, tool: type[Tool]) -> ToolSpec:
+    schema: dict[str, Any] = tool.model_json_schema()
+    for each in schema["properties"].values():
+        del each["title"]
+    description = " ".join(inspect.cleandoc(tool.__doc__ or "").split())
+    return ToolSpec(name, description, {k: schema[k] for k in ("type", "properties", "required")})
+
+
+TOOL_SPECS = tuple(_spec(name, tool) for name, tool in TOOLS.items())
+
+
+class Toolbox:
+    def __init__(self, sandbox: Sandbox, user: str | None, recorder: Recorder) -> None:
+        self.sandbox = sandbox
+        self.user = user
+        self.recorder = recorder
+
+    async def use(self, call: ToolCall) -> ToolResult:
+        started = time.monotonic()
+        try:
+            output = await _parse(call).use(self)
+        except (ToolFailure, FileError) as failure:
+            output = Output(f"Error: {failure}", is_error=True)
+        seconds = time.monotonic() - started
+        return ToolResult(call_id=call.id, name=call.name, seconds=seconds, **vars(output))
+
+    async def read(self, path: str) -> bytes:
+        data = await self.sandbox.read_file(path, user=self.user)
+        if data is None:
+            raise ToolFailure(f"{path} does not exist")
+        return data
+
+
+def _parse(call: ToolCall) -> Tool:
+    if call.name not in TOOLS:
+        raise ToolFailure(f"there is no tool '{call.name}'; the tools are {', '.join(TOOLS)}")
+    arguments = call.parsed()
+    if arguments is None:
+        raise ToolFailure(
+            "not run: the arguments were not a complete JSON object. "
+            "If the reply was cut off, do the work in smaller calls"
+        )
+    try:
+        given = {name: value for name, value in arguments.items() if value is not None}
+        return TOOLS[call.name].model_validate(given)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise ToolFailure(f"not run: {'; '.join(problems)}") from None

@@ -1,0 +1,14 @@
+"""A run that needs nothing: our own small tasks, and a scripted model on loopback."""
+
+from engine.assets import asset
+from engine.spec import RunSpec
+
+
+def demo_spec(*, paced: bool) -> RunSpec:
+    """A paced demo streams at the speed of a real model, for someone to watch."""
+    return RunSpec(
+        source=str(asset("demo/tasks")),
+        name="demo",
+        model="scripted/demo" if paced else "scripted/demo-fast",
+        sandbox="process",
+    )

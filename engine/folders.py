@@ -1,0 +1,114 @@
+"""Walking, hashing and packing folders on the host. All of it blocks: call it in a thread."""
+
+import hashlib
+import io
+import os
+import tarfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import pathspec
+
+from engine.errors import InputError
+from engine.validation import read_text
+
+_NOT_CONTENT = {".git", "__pycache__", ".DS_Store"}
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Everything under `folder` in a fixed order. Links are listed and not followed."""
+    for path in sorted(folder.iterdir()):
+        yield path
+        if path.is_dir() and not path.is_symlink():
+            yield from _walk(path)
+
+
+def digest(folder: Path, *, exact: bool = False) -> str:
+    """A hash of names and contents. `exact` adds modes and tool litter, as an image build sees."""
+    total = hashlib.sha256()
+    try:
+        for path in _walk(folder):
+            relative = path.relative_to(folder)
+            if exact or _NOT_CONTENT.isdisjoint(relative.parts):
+                mode = path.lstat().st_mode if exact else 0
+                total.update(b"%s\0%o\0%s\0" % (os.fsencode(relative), mode, _content_hash(path)))
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from error
+    return total.hexdigest()
+
+
+def _content_hash(path: Path) -> bytes:
+    if path.is_symlink():
+        return b"link:" + os.fsencode(path.readlink())
+    if not path.is_file():
+        return b"folder"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def pack_folder(folder: Path, archive: IO[bytes], *, scripts: bool = False) -> None:
+    """Write `folder` as a tar stream.
+
+    With `scripts`, `.harborignore` applies, and shell scripts are made runnable: Windows line
+    endings and a BOM are removed, and the execute bit is set.
+    """
+    ignore = folder / ".harborignore"
+    patterns = read_text(ignore).splitlines() if scripts and ignore.is_file() else []
+    ignored = pathspec.GitIgnoreSpec.from_lines(patterns)
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for path in _walk(folder):
+            name = path.relative_to(folder).as_posix()
+            if ignored.match_file(name + "/" if path.is_dir() else name):
+                continue
+            if scripts and path.suffix == ".sh" and path.is_file() and not path.is_symlink():
+                _add_bytes(tar, name, _as_unix_script(path.read_bytes()), mode=0o755)
+            else:
+                tar.add(path, name, recursive=False, filter=_portable)
+
+
+def pack_contents(files: Mapping[str, str | bytes], archive: IO[bytes]) -> None:
+    with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+        for name, content in files.items():
+            path = PurePosixPath(name)
+            if path.is_absolute() or ".." in path.parts:
+                raise ValueError(f"{name!r} is not a path inside the bundle")
+            _add_bytes(tar, name, content.encode() if isinstance(content, str) else content)
+
+
+def unpack_files(archive: IO[bytes], destination: Path, *, strip: int = 0) -> int:
+    """Extract the regular files of an untrusted tar stream, and count them.
+
+    Links and devices are left behind, so nothing can reach outside `destination`.
+    """
+    count = 0
+    with tarfile.open(fileobj=archive, mode="r:") as tar:
+        for member in tar:
+            path = PurePosixPath(member.name)
+            if not member.isfile() or member.issparse() or path.is_absolute() or ".." in path.parts:
+                continue
+            target = destination.joinpath(*path.parts[strip:])
+            target.parent.mkdir(parents=True, exist_ok=True)
+            tar.makefile(member, str(target))
+            count += 1
+    return count
+
+
+def _as_unix_script(data: bytes) -> bytes:
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    saved_on_windows = data.partition(b"\n")[0].endswith(b"\r")
+    return data.replace(b"\r\n", b"\n") if saved_on_windows else data
+
+
+def _portable(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Neither the host's users nor its umask should decide who can read a task's files."""
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    member.mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
+    return member
+
+
+def _add_bytes(tar: tarfile.TarFile, name: str, data: bytes, mode: int = 0o644) -> None:
+    member = tarfile.TarInfo(name)
+    member.size, member.mode = len(data), mode
+    tar.addfile(member, io.BytesIO(data))

@@ -1,0 +1,1 @@
+"""Everything that ran, in SQLite."""

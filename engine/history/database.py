@@ -1,0 +1,85 @@
+"""Opening the database file, and refusing one that would be harmed."""
+
+import asyncio
+import sqlite3
+from pathlib import Path
+
+import aiosqlite
+import psutil
+
+from engine.errors import HistoryError
+from engine.history import schema
+
+_NETWORK_FILESYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "afs", "lustre", "fuse.sshfs"}
+_BUSY_SECONDS = 2.0
+
+
+async def connect(path: Path) -> aiosqlite.Connection:
+    """A connection to an up-to-date database. Transactions are begun by hand."""
+    await asyncio.to_thread(_prepare_folder, path.parent)
+    try:
+        db = await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+    except sqlite3.Error as error:
+        raise describe(path, error) from error
+    try:
+        await _set_up_patiently(db, path)
+    except BaseException:
+        await db.close()
+        raise
+    return db
+
+
+def describe(path: Path, error: sqlite3.Error) -> HistoryError:
+    if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return HistoryError(f"{path} is damaged ({error}). Move it aside to start a new history")
+    return HistoryError(f"cannot use {path}: {error}")
+
+
+def may_pass(error: sqlite3.Error) -> bool:
+    """Whether the same statement could succeed later: a lock is released, or space is freed."""
+    name = getattr(error, "sqlite_errorname", "")
+    return name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR"))
+
+
+async def _set_up_patiently(db: aiosqlite.Connection, path: Path) -> None:
+    # Switching to WAL does not wait for a lock, and two processes may start at once.
+    for tries_left in reversed(range(5)):
+        try:
+            await _set_up(db, path)
+            return
+        except sqlite3.Error as error:
+            if not (tries_left and may_pass(error)):
+                raise describe(path, error) from error
+            await asyncio.sleep(0.1)
+
+
+async def _set_up(db: aiosqlite.Connection, path: Path) -> None:
+    ((owner, version, tables),) = await db.execute_fetchall(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    )
+    if tables and owner != schema.APPLICATION_ID:
+        raise HistoryError(f"{path} is another program's database. Move it, or set ROLLDECK_HOME")
+    if version > len(schema.MIGRATIONS):
+        raise HistoryError(
+            f"{path} was written by a newer rolldeck (format {version}; this one reads up to "
+            f"{len(schema.MIGRATIONS)}). Upgrade rolldeck to open it"
+        )
+    for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        await db.execute_fetchall(f"PRAGMA {setting}")
+    await schema.migrate(db)
+
+
+def _prepare_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise HistoryError(f"cannot make {folder}: {error.strerror}. Set ROLLDECK_HOME") from error
+    real = folder.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
+    if nearest and nearest.fstype in _NETWORK_FILESYSTEMS:
+        raise HistoryError(
+            f"{folder} is on a network filesystem ({nearest.fstype}), where SQLite can be "
+            "corrupted. Set ROLLDECK_HOME to a local folder"
+        )

@@ -1,0 +1,194 @@
+"""Records in and out of the database."""
+
+import asyncio
+import itertools
+import sqlite3
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import aiosqlite
+from pydantic import BaseModel
+
+from engine.errors import InputError
+from engine.history.database import connect, describe
+from engine.history.writer import Statement, Writer
+from engine.messages import Entry
+from engine.records import Attempt, Run, RunReport, RunSummary, Tally, TaskRef, Trial, Verification
+
+_SAVE_RUN = """
+    INSERT INTO runs VALUES (?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET status = excluded.status, record = excluded.record
+"""
+_SAVE_ATTEMPT = """
+    INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, record = excluded.record
+"""
+_OUTCOMES = "SELECT outcome FROM attempts WHERE run_id = ?1 AND task = ?2 AND repeat = ?3"
+_VERDICTS = f"{_OUTCOMES} AND outcome IN ('passed', 'failed')"
+_DERIVE_TRIAL = f"""
+    UPDATE trials SET
+        outcome = ({_OUTCOMES} ORDER BY number DESC),
+        first_verdict = ({_VERDICTS} ORDER BY number),
+        last_verdict = ({_VERDICTS} ORDER BY number DESC)
+    WHERE run_id = ?1 AND task = ?2 AND repeat = ?3
+"""
+_TALLIES = {
+    "planned": "count(*)",
+    **{name: f"sum(outcome = '{name}')" for name in ("passed", "failed", "error", "cancelled")},
+    "pending": "sum(outcome = 'pending')",
+    "graded": "count(first_verdict)",
+    "passed_first": "sum(first_verdict IS 'passed')",
+    "passed_last": "sum(last_verdict IS 'passed')",
+}
+
+
+class History:
+    def __init__(self, path: Path, writer: Writer, reader: aiosqlite.Connection) -> None:
+        self._path = path
+        self._writer = writer
+        self._reader = reader
+
+    @classmethod
+    async def open(cls, path: Path, on_stall: Callable[[str | None], None]) -> Self:
+        writing = await connect(path)
+        try:
+            return cls(path, Writer(writing, path, on_stall), await connect(path))
+        except BaseException:
+            await writing.close()
+            raise
+
+    def stop_waiting(self) -> None:
+        self._writer.stop_waiting()
+
+    async def close(self) -> None:
+        await self._reader.close()
+        await self._writer.close()
+
+    async def add_run(self, run: Run, tasks: Sequence[TaskRef], firsts: Sequence[Attempt]) -> None:
+        """Record a run with every trial it plans, before any work starts."""
+        task_rows = [(run.id, task.name, task.model_dump_json()) for task in tasks]
+        trial_rows = [(run.id, each.task, each.repeat, at) for at, each in enumerate(firsts)]
+        await self._writer.write(
+            [
+                _run_row(run),
+                ("INSERT INTO tasks VALUES (?, ?, ?)", task_rows),
+                (
+                    "INSERT INTO trials (run_id, task, repeat, position) VALUES (?,?,?,?)",
+                    trial_rows,
+                ),
+                *_attempt_rows(firsts),
+            ]
+        )
+
+    async def save(self, *attempts: Attempt, run: Run | None = None) -> None:
+        await self._writer.write([*_attempt_rows(attempts), *([_run_row(run)] if run else [])])
+
+    async def save_progress(
+        self,
+        attempt: Attempt,
+        first_position: int,
+        entries: Sequence[Entry],
+        verification: Verification | None = None,
+    ) -> None:
+        """An attempt's record with its new transcript entries, in one transaction."""
+        rows = [(attempt.id, at, _pack(each)) for at, each in enumerate(entries, first_position)]
+        graded = [(attempt.id, _pack(verification))] if verification else []
+        await self._writer.write(
+            [
+                *_attempt_rows([attempt]),
+                ("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?)", rows),
+                ("INSERT INTO verifications VALUES (?, ?)", graded),
+            ]
+        )
+
+    async def summaries(self) -> list[RunSummary]:
+        """Every run, newest first."""
+        rows = await self._rows(
+            f"SELECT record, {', '.join(_TALLIES.values())} FROM runs"
+            " JOIN trials ON run_id = id GROUP BY id ORDER BY created_at DESC"
+        )
+        return [
+            RunSummary(
+                run=Run.model_validate_json(record),
+                tally=Tally(**dict(zip(_TALLIES, counts, strict=True))),
+            )
+            for record, *counts in rows
+        ]
+
+    async def running(self) -> list[str]:
+        """Runs that no engine has closed. Whether one still owns them is another question."""
+        return [row[0] for row in await self._rows("SELECT id FROM runs WHERE status = 'running'")]
+
+    async def resolve(self, reference: str) -> str:
+        """The id of the run meant by an id, a name, `latest`, or the start of an id."""
+        newest = "SELECT id FROM runs WHERE {} ORDER BY id = ?1 DESC, created_at DESC LIMIT 2"
+        exact = await self._rows(newest.format("?1 IN (id, name, 'latest')"), reference)
+        near = exact or await self._rows(newest.format("?1 != '' AND instr(id, ?1) = 1"), reference)
+        if exact or len(near) == 1:
+            return str(near[0][0])
+        if near:
+            raise InputError(f"more than one run starts with '{reference}'")
+        if reference == "latest":
+            raise InputError("there are no runs yet; try `rolldeck demo`")
+        raise InputError(f"no run has the id or name '{reference}'; `rolldeck runs` lists them")
+
+    async def report(self, run_id: str) -> RunReport:
+        ((record,),) = await self._rows("SELECT record FROM runs WHERE id = ?", run_id)
+        rows = await self._rows(
+            "SELECT record FROM trials JOIN attempts USING (run_id, task, repeat)"
+            " WHERE run_id = ? ORDER BY position, number",
+            run_id,
+        )
+        trials = await asyncio.to_thread(_trials, rows)
+        return RunReport(run=Run.model_validate_json(record), trials=trials)
+
+    async def tasks(self, run_id: str) -> list[TaskRef]:
+        rows = await self._rows("SELECT record FROM tasks WHERE run_id = ?", run_id)
+        return [TaskRef.model_validate_json(record) for (record,) in rows]
+
+    async def entries(self, attempt_id: str, start: int = 0) -> tuple[Entry, ...]:
+        rows = await self._rows(
+            "SELECT packed FROM entries WHERE attempt_id = ? AND position >= ? ORDER BY position",
+            *(attempt_id, start),
+        )
+        return await asyncio.to_thread(
+            lambda: tuple(Entry.model_validate_json(zlib.decompress(row[0])) for row in rows)
+        )
+
+    async def verification(self, attempt_id: str) -> Verification | None:
+        rows = await self._rows("SELECT packed FROM verifications WHERE attempt_id = ?", attempt_id)
+        return Verification.model_validate_json(zlib.decompress(rows[0][0])) if rows else None
+
+    async def _rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
+        try:
+            return list(await self._reader.execute_fetchall(sql, parameters))
+        except sqlite3.Error as error:
+            raise describe(self._path, error) from error
+
+
+def _pack(record: BaseModel) -> bytes:
+    return zlib.compress(record.model_dump_json().encode(), 3)
+
+
+def _run_row(run: Run) -> Statement:
+    return _SAVE_RUN, [(run.id, run.name, run.status, run.created_at, run.model_dump_json())]
+
+
+def _attempt_rows(attempts: Sequence[Attempt]) -> list[Statement]:
+    rows = [
+        (a.id, a.run_id, a.task, a.repeat, a.number, a.outcome, a.model_dump_json())
+        for a in attempts
+    ]
+    # A turn in the middle of an attempt changes nothing about its trial.
+    settled = [a for a in attempts if a.outcome != "pending" or not a.running]
+    return [(_SAVE_ATTEMPT, rows), (_DERIVE_TRIAL, [(a.run_id, a.task, a.repeat) for a in settled])]
+
+
+def _trials(rows: list[sqlite3.Row]) -> tuple[Trial, ...]:
+    attempts = (Attempt.model_validate_json(record) for (record,) in rows)
+    return tuple(
+        Trial(task=task, repeat=repeat, attempts=tuple(group))
+        for (task, repeat), group in itertools.groupby(attempts, lambda a: (a.task, a.repeat))
+    )

@@ -1,0 +1,97 @@
+"""The one writer. Changes that arrive together share a transaction, and so one disk sync."""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from engine.concurrency import uninterrupted
+from engine.history.database import describe, may_pass
+
+Statement = tuple[str, Sequence[Sequence[Any]]]
+"""SQL, and the rows to run it with."""
+
+_Change = tuple[Sequence[Statement], asyncio.Future[None]]
+
+
+class Writer:
+    def __init__(
+        self, db: aiosqlite.Connection, path: Path, on_stall: Callable[[str | None], None]
+    ) -> None:
+        self._db = db
+        self._path = path
+        self._on_stall = on_stall
+        self._queue: list[_Change] = []
+        self._draining: asyncio.Task[None] | None = None
+        self._patient = True
+
+    async def write(self, statements: Sequence[Statement]) -> None:
+        """Returns once the statements are committed, together. Cancelling does not undo it."""
+        done = asyncio.get_running_loop().create_future()
+        self._queue.append((statements, done))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        await uninterrupted(done)
+
+    def stop_waiting(self) -> None:
+        """From now on a locked or full database is an error, so that a shutdown can end."""
+        self._patient = False
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        await self._db.close()
+
+    async def _drain(self) -> None:
+        while self._queue:
+            batch, self._queue = self._queue, []
+            await self._settle(batch)
+
+    async def _settle(self, batch: list[_Change]) -> None:
+        try:
+            await self._commit_patiently([each for statements, _ in batch for each in statements])
+        except Exception as error:
+            passing = isinstance(error, sqlite3.Error) and may_pass(error)
+            if len(batch) > 1 and not passing:
+                for change in batch:  # One bad change must not take the others with it.
+                    await self._settle([change])
+                return
+            for _, done in batch:
+                known = isinstance(error, sqlite3.Error) and describe(self._path, error)
+                done.set_exception(known or error)
+        else:
+            for _, done in batch:
+                done.set_result(None)
+
+    async def _commit_patiently(self, statements: list[Statement]) -> None:
+        stalled = False
+        while True:
+            try:
+                await self._commit(statements)
+            except sqlite3.Error as error:
+                if not (self._patient and may_pass(error)):
+                    raise
+                if not stalled:
+                    self._on_stall(f"Waiting to write {self._path}: {error}. Nothing is lost.")
+                stalled = True
+                await asyncio.sleep(0.25)
+            else:
+                if stalled:
+                    self._on_stall(None)
+                return
+
+    async def _commit(self, statements: list[Statement]) -> None:
+        try:
+            await self._db.execute("BEGIN IMMEDIATE")
+            for sql, rows in statements:
+                if rows:
+                    await self._db.executemany(sql, rows)
+            await self._db.commit()
+        except Exception:
+            with contextlib.suppress(sqlite3.Error):
+                await self._db.rollback()
+            raise

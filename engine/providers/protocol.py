@@ -1,0 +1,51 @@
+"""What an agent needs from a model, whichever provider serves it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from engine.errors import ProviderError
+from engine.messages import AssistantMessage, Draft, Message
+from engine.records import Attempt
+
+
+class ContextOverflow(ProviderError):
+    """The conversation no longer fits. Sending it again cannot help."""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+
+
+class Listener(Protocol):
+    def streaming(self, draft: Callable[[], Draft] | None) -> None:
+        """More of a reply has arrived; `draft` builds it on demand. None withdraws it."""
+        ...
+
+    def waiting(self, reason: str | None, lost: float = 0.0) -> AbstractContextManager[None]:
+        """Wraps time that is not the agent's fault. `lost` more was spent on a failed request."""
+        ...
+
+
+class Model(Protocol):
+    async def complete(self, request: Request, listener: Listener) -> AssistantMessage:
+        """One whole reply, retried as needed. Raises a Fault when there will be none."""
+        ...
+
+
+class Provider(Protocol):
+    """Serves one model to all the attempts of a run."""
+
+    def connect(self, attempt: Attempt) -> AbstractAsyncContextManager[Model]: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,63 @@
+"""What a wire format is: how a request is written and a reply is read. No I/O happens here."""
+
+import json
+from collections.abc import Callable
+from typing import Any, Generic, Protocol, TypeVar
+
+from engine.messages import AssistantMessage, Draft, Message
+from engine.providers.protocol import Request
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+
+class ReplyReader(Protocol):
+    def feed(self, event: Json) -> None:
+        """Take one event of a stream."""
+        ...
+
+    def take_whole(self, body: Json) -> None:
+        """Take a reply that was not streamed."""
+        ...
+
+    def draft(self) -> Draft: ...
+
+    def finish(self) -> AssistantMessage:
+        """Raises a transient ProviderError if the reply was cut short."""
+        ...
+
+
+class Wire(Protocol):
+    """One is made for each attempt, so it may remember what it has encoded."""
+
+    path: str
+
+    def auth_headers(self, secret: str) -> dict[str, str]: ...
+
+    def body(self, request: Request) -> bytes: ...
+
+    def reader(self) -> ReplyReader: ...
+
+
+def dump(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def with_array(fields: Json, key: str, items: list[bytes]) -> bytes:
+    """The JSON object `fields`, with an array of already encoded items added under `key`."""
+    return b'%s,"%s":[%s]}' % (dump(fields)[:-1], key.encode(), b",".join(items))
+
+
+class EncodedOnce(Generic[T]):
+    """Remembers each message's encoding, so that a turn does not redo the whole conversation."""
+
+    def __init__(self, encode: Callable[[Message], T]) -> None:
+        self._encode = encode
+        self._known: dict[int, tuple[Message, T]] = {}
+
+    def __call__(self, message: Message) -> T:
+        known = self._known.get(id(message))
+        if known is None:
+            # Holding the message keeps its id from being reused.
+            known = self._known[id(message)] = (message, self._encode(message))
+        return known[1]

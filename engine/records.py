@@ -1,0 +1,240 @@
+"""Runs, trials and attempts, as history stores them and the console draws them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import Field
+
+from engine.errors import ErrorKind
+from engine.messages import Frozen, Usage
+from engine.spec import RunSpec
+from engine.text import Text
+
+Outcome = Literal["passed", "failed", "error", "cancelled", "pending"]
+Phase = Literal[
+    "queued", "building", "starting", "thinking", "waiting", "tool", "grading", "cleanup", "ended"
+]
+Origin = Literal["launch", "auto-retry", "retry", "resume"]
+RunStatus = Literal["running", "finished", "cancelled", "interrupted"]
+
+VERDICTS: tuple[Outcome, ...] = ("passed", "failed")
+
+
+class AttemptError(Frozen):
+    kind: ErrorKind
+    message: Text
+    transient: bool = False
+
+
+class TestResult(Frozen):
+    __test__ = False  # Keeps pytest from collecting it in programs that import it.
+
+    name: Text
+    status: Text
+    seconds: float | None = None
+    message: Text = ""
+
+
+class Verification(Frozen):
+    """What grading produced. It is kept even when it gave no verdict."""
+
+    reward: float | None = None
+    rewards: dict[Text, float] = Field(default_factory=dict)
+    tests: tuple[TestResult, ...] = ()
+    output: Text = ""
+    exit_code: int | None = None
+    seconds: float = 0.0
+
+
+class Attempt(Frozen):
+    """One execution of a trial. Times are seconds since the epoch."""
+
+    id: str
+    run_id: str
+    task: Text
+    repeat: int
+    number: int = 1
+    origin: Origin = "launch"
+    parent_id: str | None = None
+    parent_turn: int | None = None
+
+    phase: Phase = "queued"
+    outcome: Outcome = "pending"
+    stop_reason: Text | None = None
+    error: AttemptError | None = None
+    reward: float | None = None
+    tests_passed: int = 0
+    tests_total: int = 0
+
+    turns: int = 0
+    checkpoints: int = 0
+    tool_calls: dict[Text, int] = Field(default_factory=dict)
+    usage: Usage = Usage()
+    exit_code: int | None = None
+    """Of the agent's own program, for agents that are one."""
+    waited_seconds: float = 0.0
+    """Time spent backing off from the provider."""
+
+    sandbox_id: str | None = None
+    artifacts: Text | None = None
+    started_at: float | None = None
+    active_at: float | None = None
+    deadline: float | None = None
+    finished_at: float | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.phase not in ("queued", "ended")
+
+    def duration(self, now: float) -> float:
+        if self.started_at is None:
+            return 0.0
+        return (self.finished_at or now) - self.started_at
+
+
+class Trial(Frozen):
+    """One task at one repeat. Its first attempt is recorded, queued, at launch."""
+
+    task: Text
+    repeat: int
+    attempts: tuple[Attempt, ...]
+
+    @property
+    def latest(self) -> Attempt:
+        return self.attempts[-1]
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.latest.outcome
+
+    @property
+    def verdicts(self) -> list[Outcome]:
+        return [attempt.outcome for attempt in self.attempts if attempt.outcome in VERDICTS]
+
+    def with_attempt(self, attempt: Attempt) -> "Trial":
+        """This trial with `attempt` added, or put in place of its older record."""
+        by_number = {each.number: each for each in (*self.attempts, attempt)}
+        attempts = tuple(by_number[number] for number in sorted(by_number))
+        return self.model_copy(update={"attempts": attempts})
+
+
+class Tally(Frozen):
+    """Counts of trials. The five outcomes follow each trial's latest attempt."""
+
+    planned: int = 0
+    passed: int = 0
+    failed: int = 0
+    error: int = 0
+    cancelled: int = 0
+    pending: int = 0
+    graded: int = 0
+    """Trials with a verdict from any attempt."""
+    passed_first: int = 0
+    passed_last: int = 0
+
+    @classmethod
+    def of(cls, trials: Iterable[Trial]) -> "Tally":
+        counts: Counter[str] = Counter()
+        for trial in trials:
+            counts.update(("planned", trial.outcome))
+            if verdicts := trial.verdicts:
+                counts["graded"] += 1
+                counts["passed_first"] += verdicts[0] == "passed"
+                counts["passed_last"] += verdicts[-1] == "passed"
+        return cls(**counts)
+
+    @property
+    def first_verdict(self) -> float:
+        """The headline score: passes over planned trials, by each trial's first verdict."""
+        return self.passed_first / self.planned if self.planned else 0.0
+
+    @property
+    def after_reruns(self) -> float:
+        return self.passed_last / self.planned if self.planned else 0.0
+
+    @property
+    def of_graded(self) -> float | None:
+        return self.passed_first / self.graded if self.graded else None
+
+
+class TaskRef(Frozen):
+    """Which task a run used, and what it held at launch."""
+
+    name: Text
+    path: Text
+    digest: str
+
+
+class Run(Frozen):
+    id: str
+    name: Text
+    status: RunStatus = "running"
+    created_at: float
+    finished_at: float | None = None
+    spec: RunSpec
+    sandbox: str
+    """The backend that was chosen, whether or not the spec named one."""
+    isolated: bool
+    versions: dict[str, Text] = Field(default_factory=dict)
+    notices: tuple[Text, ...] = ()
+    """What the operator was told at launch."""
+
+
+class RunSummary(Frozen):
+    run: Run
+    tally: Tally
+
+    def to_json(self) -> dict[str, Any]:
+        """One item of `rolldeck runs --json`."""
+        run, tally = self.run, self.tally
+        outcomes = {"planned", "passed", "failed", "error", "cancelled", "pending"}
+        return {
+            "id": run.id,
+            "name": run.name,
+            "status": run.status,
+            "created_at": run.created_at,
+            "finished_at": run.finished_at,
+            "agent": run.spec.agent,
+            "model": run.spec.model,
+            "sandbox": run.sandbox,
+            "notices": list(run.notices),
+            "counts": tally.model_dump(include=outcomes),
+            "score": {
+                "first_verdict": tally.first_verdict,
+                "after_reruns": tally.after_reruns,
+                "of_graded": tally.of_graded,
+            },
+        }
+
+
+class RunReport(Frozen):
+    """A run with all its trials, in the order they were planned."""
+
+    run: Run
+    trials: tuple[Trial, ...]
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.of(self.trials)
+
+    def to_json(self) -> dict[str, Any]:
+        """What `rolldeck show --json` prints."""
+        trials = [
+            {
+                "task": trial.task,
+                "repeat": trial.repeat,
+                "outcome": trial.outcome,
+                "attempts": [_attempt_json(attempt) for attempt in trial.attempts],
+            }
+            for trial in self.trials
+        ]
+        return RunSummary(run=self.run, tally=self.tally).to_json() | {"trials": trials}
+
+
+def _attempt_json(attempt: Attempt) -> dict[str, Any]:
+    hidden = {"run_id", "task", "repeat", "phase", "active_at", "deadline", "parent_turn"}
+    fields = attempt.model_dump(mode="json", exclude=hidden)
+    if attempt.error:
+        fields["error"] = {"kind": attempt.error.kind, "message": attempt.error.message}
+    return fields

@@ -1,0 +1,149 @@
+"""One attempt, from its sandbox to its outcome: sandbox ▸ agent ▸ scoring ▸ cleanup."""
+
+import asyncio
+import time
+import traceback
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Literal
+
+from engine.agents.protocol import Assignment
+from engine.errors import ErrorKind, Fault, HistoryError, ProviderError, SandboxError
+from engine.records import Attempt, AttemptError, Phase
+from engine.runs.environment import furnish, gather_artifacts
+from engine.runs.plan import Plan
+from engine.runs.recorder import Recorder
+from engine.sandboxes.protocol import Sandbox
+from engine.sandboxes.registry import SandboxRegistry, new_spec
+from engine.scoring import scorer_for
+from engine.scoring.protocol import Grade
+
+StopReason = Literal["cancelled", "interrupted"]
+
+RUN_LABEL = "rolldeck.run"
+
+# Whose fault an unforeseen exception is, by where it happened. Anywhere else, the sandbox's.
+_BLAME: dict[Phase, ErrorKind] = {
+    "thinking": "agent",
+    "waiting": "agent",
+    "tool": "agent",
+    "grading": "verifier",
+}
+
+
+class AttemptRunner:
+    def __init__(
+        self, plan: Plan, recorder: Recorder, sandboxes: SandboxRegistry, artifacts: Path
+    ) -> None:
+        self.recorder = recorder
+        self._plan = plan
+        self._task = plan.tasks[recorder.attempt.task]
+        self._sandboxes = sandboxes
+        self._artifacts = artifacts
+        self._scorer = scorer_for(self._task, plan.spec)
+        self._work: asyncio.Task[None] | None = None
+        self._stop_reason: StopReason | None = None
+
+    def stop(self, reason: StopReason) -> None:
+        """Only the first call counts: a second cancellation could cut the cleanup short."""
+        if self._stop_reason is None:
+            self._stop_reason = reason
+            if self._work:
+                self._work.cancel()
+
+    async def run(self) -> Attempt:
+        """Always ends with an outcome committed and the sandbox gone, unless history fails."""
+        # The work is a task of its own, so that stopping it never interrupts the bookkeeping.
+        if not self._stop_reason:
+            self._work = asyncio.create_task(self._attempt())
+            await asyncio.wait([self._work])
+        error = self._work.exception() if self._work and not self._work.cancelled() else None
+        if isinstance(error, HistoryError):
+            raise error
+        self.recorder.close_turn()
+        if self.recorder.attempt.outcome == "pending":
+            self._record_no_verdict(error)
+        self.recorder.update(phase="ended", finished_at=time.time(), deadline=None)
+        await self.recorder.commit()
+        return self.recorder.attempt
+
+    async def _attempt(self) -> None:
+        if reason := self._plan.blocked.get(self._task.name):
+            raise SandboxError(reason)
+        async with AsyncExitStack() as resources:
+            sandbox = await self._start_sandbox(resources)
+            await self._run_agent(sandbox)
+            self.recorder.update(phase="grading")
+            await self.recorder.commit()
+            await gather_artifacts(sandbox, self._task, self._artifacts, self.recorder)
+            await self._record_grade(await self._scorer.score(sandbox))
+
+    async def _start_sandbox(self, resources: AsyncExitStack) -> Sandbox:
+        recorder, attempt = self.recorder, self.recorder.attempt
+        labels = {RUN_LABEL: attempt.run_id, "rolldeck.attempt": attempt.id}
+        spec = new_spec(self._task.environment, labels)
+        recorder.update(phase="building", sandbox_id=spec.id)
+        await recorder.commit()
+        async with self._start_limit():
+            await self._plan.backend.build(spec.environment, recorder.log)
+            recorder.update(phase="starting")
+            sandbox = await resources.enter_async_context(self._sandboxes.open(spec, recorder.warn))
+            await furnish(sandbox, self._task)
+            await self._scorer.prepare(sandbox)
+        recorder.log(f"Sandbox {sandbox.id} is ready, in {sandbox.paths.workdir}")
+        return sandbox
+
+    @asynccontextmanager
+    async def _start_limit(self) -> AsyncIterator[None]:
+        seconds = self._task.environment.timeout * self._plan.spec.timeout_multiplier
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except TimeoutError:
+            message = f"the sandbox was not ready in {seconds:g}s"
+            raise SandboxError(message, transient=True) from None
+
+    async def _run_agent(self, sandbox: Sandbox) -> None:
+        plan, recorder, limit = self._plan, self.recorder, self._task.agent_timeout
+        assignment = Assignment(self._task, plan.spec, sandbox, recorder, plan.provider)
+        reason = "timeout"
+        recorder.update(phase="thinking")
+        async with recorder.clock.limit(limit and limit * plan.spec.timeout_multiplier):
+            reason = await plan.agent.run(assignment)
+        if recorder.clock.expired and plan.agent.uses_model and not recorder.heard_from_model:
+            raise ProviderError("the model sent nothing in the agent's whole time", transient=True)
+        recorder.close_turn()
+        recorder.update(stop_reason=reason)
+        recorder.log(f"The agent stopped: {reason}")
+
+    async def _record_grade(self, grade: Grade) -> None:
+        """The verdict is committed before the cleanup, which may be slow or be killed."""
+        found = grade.verification
+        if grade.fault:
+            self._record_no_verdict(grade.fault)
+        else:
+            self.recorder.update(outcome="passed" if grade.passed else "failed")
+        self.recorder.log(f"Graded in {found.seconds:.1f}s: {self.recorder.attempt.outcome}")
+        self.recorder.update(
+            phase="cleanup",
+            reward=found.reward,
+            tests_passed=sum(test.status == "passed" for test in found.tests),
+            tests_total=len(found.tests),
+        )
+        await self.recorder.commit(found)
+
+    def _record_no_verdict(self, cause: BaseException | None) -> None:
+        recorder = self.recorder
+        if cause is None:
+            recorder.log(f"The attempt was {self._stop_reason}.")
+            recorder.update(outcome="cancelled", stop_reason=self._stop_reason)
+            return
+        if isinstance(cause, Fault):
+            error = AttemptError(kind=cause.kind, message=str(cause), transient=cause.transient)
+        else:
+            recorder.log("".join(traceback.format_exception(cause)))
+            kind = _BLAME.get(recorder.attempt.phase, "sandbox")
+            error = AttemptError(kind=kind, message=f"{type(cause).__name__}: {cause}")
+        reason = recorder.attempt.stop_reason or "error"
+        recorder.update(outcome="error", error=error, stop_reason=reason)

@@ -1,0 +1,150 @@
+"""Checking a run before it starts, so that mistakes cost no money and leave no record."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.agents import AGENTS
+from engine.agents.protocol import Agent
+from engine.errors import InputError, SandboxError
+from engine.providers.catalog import SCRIPTED, Providers
+from engine.providers.protocol import Provider
+from engine.sandboxes import BACKENDS
+from engine.sandboxes.protocol import Backend, BackendOptions
+from engine.settings import Settings
+from engine.spec import RunSpec
+from engine.tasks.model import Task
+from engine.tasks.variables import passed_variables, resolve_variables
+from engine.text import shorten, suggest
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: RunSpec
+    tasks: dict[str, Task]
+    agent: Agent
+    provider: Provider | None
+    backend: Backend
+    backend_version: str
+    blocked: dict[str, str]
+    """Tasks that will not be run, with the reason. Their trials count, as errors."""
+    notices: tuple[str, ...]
+
+    async def close(self) -> None:
+        await self.backend.close()
+        if self.provider:
+            await self.provider.close()
+
+
+@dataclass(frozen=True)
+class Planner:
+    home: Path
+    settings: Settings
+    providers: Providers
+
+    async def plan(self, spec: RunSpec, tasks: Sequence[Task], progress: Progress) -> Plan:
+        agent = AGENTS.get(spec.agent)
+        if agent is None:
+            raise InputError(f"unknown agent '{spec.agent}'. {suggest(spec.agent, AGENTS)}")
+        provider = self.providers.open(spec) if agent.uses_model else None
+        passed = passed_variables(spec.pass_env)
+        tasks = [
+            each
+            if each.unsupported
+            else resolve_variables(each, passed, solution=agent.uses_solution)
+            for each in tasks
+        ]
+        _refuse_if_all(tasks, _unmet(tasks, agent, None))
+        backend, version = await self._backend(spec, tasks, agent)
+        blocked = _unmet(tasks, agent, backend)
+        runnable = [task for task in tasks if task.name not in blocked]
+        blocked |= await _fetch(backend, runnable, progress)
+        _refuse_if_all(tasks, blocked)
+        notices = (
+            *(f"{k} will not run: {v}" for k, v in blocked.items()),
+            *_gaps(backend, runnable),
+        )
+        by_name = {task.name: task for task in tasks}
+        spec = spec if provider else spec.model_copy(update={"model": None})
+        return Plan(spec, by_name, agent, provider, backend, version, blocked, notices)
+
+    async def _backend(
+        self, spec: RunSpec, tasks: Sequence[Task], agent: Agent
+    ) -> tuple[Backend, str]:
+        if spec.sandbox and spec.sandbox not in BACKENDS:
+            raise InputError(f"unknown sandbox '{spec.sandbox}'. {suggest(spec.sandbox, BACKENDS)}")
+        options = BackendOptions(
+            network=spec.network,
+            build=spec.build,
+            default_image=spec.default_image,
+            container_engine=self.settings.container_engine,
+            hidden=(self.home, Path(spec.source)),
+        )
+        real_model = agent.uses_model and not (spec.model or "").startswith(f"{SCRIPTED}/")
+        problems = []
+        for name in [spec.sandbox] if spec.sandbox else _candidates(tasks, real_model):
+            backend = BACKENDS[name](options)
+            try:
+                return backend, await backend.probe()
+            except SandboxError as error:
+                problems.append(f"  {name}: {error}")
+        advice = [] if spec.sandbox else ["Install or start one, or choose another with --sandbox."]
+        raise InputError("\n".join(["no sandbox can run these tasks:", *problems, *advice]))
+
+
+def _candidates(tasks: Sequence[Task], real_model: bool) -> list[str]:
+    """Backends that suit the tasks, best first."""
+    usable = [task for task in tasks if not task.unsupported]
+    if any(t.environment.image or t.environment.build_context or t.users for t in usable):
+        return ["docker"]
+    # Only containers enforce limits. Without any, bubblewrap isolates with no image to pull.
+    limited = any(task.environment.cpus or task.environment.memory_mb for task in usable)
+    isolating = ["docker", "bubblewrap"] if limited else ["bubblewrap", "docker"]
+    return isolating if real_model else [*isolating, "process"]
+
+
+def _unmet(tasks: Sequence[Task], agent: Agent, backend: Backend | None) -> dict[str, str]:
+    reasons = {}
+    for task in tasks:
+        if task.unsupported:
+            reasons[task.name] = f"it needs {' and '.join(task.unsupported)}, which rolldeck lacks"
+        elif lacks := agent.lacks(task):
+            reasons[task.name] = f"it has no {' or '.join(lacks)}"
+        elif backend and (lacks := backend.fit(task).lacks):
+            needs = " and ".join(lacks)
+            reasons[task.name] = f"it needs {needs}, which the {backend.name} sandbox cannot offer"
+    return reasons
+
+
+def _refuse_if_all(tasks: Sequence[Task], blocked: dict[str, str]) -> None:
+    if len(blocked) == len(tasks):
+        lines = (f"  {name}: {reason}" for name, reason in blocked.items())
+        raise InputError("\n".join(["no task can run:", *lines]))
+
+
+async def _fetch(backend: Backend, tasks: Sequence[Task], progress: Progress) -> dict[str, str]:
+    failed = {}
+
+    async def fetch(task: Task) -> None:
+        try:
+            await backend.fetch(task.environment, progress)
+        except SandboxError as error:
+            failed[task.name] = str(error)
+
+    await asyncio.gather(*map(fetch, tasks))
+    return failed
+
+
+def _gaps(backend: Backend, tasks: Sequence[Task]) -> list[str]:
+    ignored = defaultdict(list)
+    for task in tasks:
+        for setting in backend.fit(task).ignores:
+            ignored[setting].append(task.name)
+    return [
+        f"The {backend.name} sandbox does not apply {setting}: {shorten(', '.join(names), 200)}"
+        for setting, names in ignored.items()
+    ]

@@ -1,0 +1,119 @@
+"""Everything an attempt does passes through here, on its way to history and to the views."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from engine.events import AttemptChanged, Event, TranscriptChanged
+from engine.history.store import History
+from engine.messages import (
+    AssistantMessage,
+    Draft,
+    Entry,
+    Message,
+    Note,
+    ToolCall,
+    ToolResult,
+    Transcript,
+)
+from engine.records import Attempt, Verification
+from engine.runs.clock import AgentClock
+
+
+class Recorder:
+    def __init__(
+        self, attempt: Attempt, history: History, publish: Callable[[Event], None]
+    ) -> None:
+        self.attempt = attempt
+        self.clock = AgentClock(lambda deadline: self.update(deadline=deadline))
+        self._history = history
+        self._publish = publish
+        self._entries: list[Entry] = []
+        self._saved = 0
+        self._draft: Callable[[], Draft] | None = None
+        self._unanswered: list[ToolCall] = []
+        self._changed = TranscriptChanged(attempt.id)
+
+    def update(self, **changes: Any) -> None:
+        self.attempt = self.attempt.model_copy(update={"active_at": time.time(), **changes})
+        self._publish(AttemptChanged(self.attempt))
+
+    def add(self, message: Message) -> None:
+        self._draft = None
+        if isinstance(message, AssistantMessage):
+            self._unanswered = list(message.tool_calls)
+            self._count(message)
+        elif isinstance(message, ToolResult):
+            self._unanswered = self._unanswered[1:]
+        self._append(message)
+
+    def log(self, text: str) -> None:
+        self._append(Note(text=text))
+
+    def warn(self, text: str) -> None:
+        self._append(Note(level="warning", text=text))
+
+    def streaming(self, draft: Callable[[], Draft] | None) -> None:
+        self._draft = draft
+        self._publish(self._changed)
+        if time.time() - (self.attempt.active_at or 0) > 1:
+            self.update()
+
+    @contextmanager
+    def waiting(self, reason: str | None, lost: float = 0.0) -> Iterator[None]:
+        phase, began = self.attempt.phase, time.monotonic() - lost
+        if reason:
+            self.warn(reason)
+        self.update(phase="waiting")
+        try:
+            with self.clock.stopped(refund=lost):
+                yield
+        finally:
+            waited = self.attempt.waited_seconds + time.monotonic() - began
+            self.update(phase=phase, waited_seconds=waited)
+
+    def close_turn(self) -> None:
+        """Keep what had arrived of a turn that was stopped midway."""
+        draft = self._draft() if self._draft else Draft()
+        output = draft.output
+        for call in list(self._unanswered):
+            text = f"{output}\n[stopped before it finished]".lstrip("\n")
+            self.add(ToolResult(call_id=call.id, name=call.name, text=text, is_error=True))
+            output = ""
+        if draft.reasoning or draft.text or draft.tool_calls:
+            self._append(
+                AssistantMessage(
+                    text=draft.text,
+                    reasoning=draft.reasoning or None,
+                    tool_calls=draft.tool_calls,
+                    finish="interrupted",
+                ),
+                turn=self.attempt.turns + 1,
+            )
+        self._draft = None
+
+    @property
+    def heard_from_model(self) -> bool:
+        return bool(self.attempt.turns or self._draft)
+
+    async def commit(self, verification: Verification | None = None) -> None:
+        """Make everything so far durable."""
+        start, end = self._saved, len(self._entries)
+        await self._history.save_progress(self.attempt, start, self._entries[start:], verification)
+        self._saved = end
+
+    def transcript(self, start: int = 0) -> Transcript:
+        draft = self._draft() if self._draft else None
+        return Transcript(entries=tuple(self._entries[start:]), draft=draft)
+
+    def _count(self, reply: AssistantMessage) -> None:
+        calls = Counter(self.attempt.tool_calls)
+        calls.update(call.name for call in reply.tool_calls)
+        usage = self.attempt.usage + reply.usage
+        self.update(turns=self.attempt.turns + 1, tool_calls=dict(calls), usage=usage)
+
+    def _append(self, item: Message | Note, turn: int | None = None) -> None:
+        self._entries.append(Entry(turn=turn or self.attempt.turns, at=time.time(), item=item))
+        self._publish(self._changed)

@@ -1,0 +1,14 @@
+"""Where attempts run."""
+
+from collections.abc import Callable
+
+from engine.sandboxes.bubblewrap import BubblewrapBackend
+from engine.sandboxes.docker import DockerBackend
+from engine.sandboxes.process import ProcessBackend
+from engine.sandboxes.protocol import Backend, BackendOptions
+
+BACKENDS: dict[str, Callable[[BackendOptions], Backend]] = {
+    "docker": DockerBackend,
+    "bubblewrap": BubblewrapBackend,
+    "process": ProcessBackend,
+}

@@ -1,0 +1,160 @@
+"""Linux namespaces over the host's system folders, which are mounted read-only."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from engine.errors import SandboxError
+from engine.sandboxes.channel import ChannelClosed, Connection
+from engine.sandboxes.local import MARKER, SYSTEM_PATH, FolderBackend
+from engine.sandboxes.programs import call, end, spawn
+from engine.sandboxes.protocol import Paths, SandboxLost, SandboxSpec
+from engine.sandboxes.shell import ShellSandbox
+from engine.text import last_line
+
+_SYSTEM = tuple(map(Path, ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64")))
+# Run by root, a sandbox could otherwise read these.
+_SECRETS = tuple(
+    Path("/etc", name)
+    for name in ("shadow", "shadow-", "gshadow", "gshadow-", "ssh", "ssl/private", "environment")
+)
+_PIPES = "/run/channels"
+
+# The first process starts a shell on each pair of pipes that the host names. Entering with
+# nsenter instead would give that shell every capability and the host's environment.
+_INIT = f"""
+while read -r name; do
+  setsid -f sh <"{_PIPES}/$name.in" >"{_PIPES}/$name.out" 2>&1
+  echo "$name"
+done
+"""
+
+
+class BubblewrapSandbox(ShellSandbox):
+    def __init__(self, spec: SandboxSpec, folder: Path, argv: Sequence[str]) -> None:
+        paths = Paths(workdir=spec.environment.workdir or "/app")
+        super().__init__(spec.id, paths, spec.environment.env)
+        self._folder = folder
+        self._argv = argv
+        self._init: asyncio.subprocess.Process | None = None
+        self._names = itertools.count()
+        self._asking = asyncio.Lock()
+        self._last_words = ""
+
+    async def start(self) -> None:
+        root, pipes = self._folder / "root", self._folder / "pipes"
+        root.mkdir()
+        pipes.mkdir()
+        workdir = self.paths.workdir
+        self._init = await spawn(
+            *(self._argv[0], "--bind", str(root), "/", *self._argv[1:]),
+            *("--ro-bind", str(pipes), _PIPES, "--dir", "/tmp", "--dir", "/root"),
+            *("--dir", workdir, "--chdir", workdir, "sh", "-c", _INIT),
+            env={"PATH": SYSTEM_PATH, "HOME": "/root", "LANG": "C.UTF-8", MARKER: self.id},
+        )
+        await super().start()
+
+    async def close(self) -> None:
+        await super().close()
+        if self._init:
+            await end(self._init)
+
+    async def _connect(self, user: str | None) -> Connection:
+        name = str(next(self._names))
+        inward, outward = (self._folder / "pipes" / f"{name}.{side}" for side in ("in", "out"))
+        with contextlib.ExitStack() as until_connected:
+            for pipe in (inward, outward):
+                os.mkfifo(pipe)
+                # While both ends are held here, no open blocks and no reader meets an early end.
+                until_connected.callback(os.close, os.open(pipe, os.O_RDWR))
+            await self._ask_for_shell(name)
+            return await _connect_pipes(inward, outward)
+
+    async def _ask_for_shell(self, name: str) -> None:
+        assert self._init and self._init.stdin and self._init.stdout
+        async with self._asking:
+            if not self._init.stdin.is_closing():
+                self._init.stdin.write(f"{name}\n".encode())
+            while line := (await self._init.stdout.readline()).decode(errors="replace").strip():
+                if line == name:
+                    return
+                if not line.isdigit():
+                    self._last_words = line
+        raise ChannelClosed("bubblewrap ended")
+
+    async def _loss(self) -> SandboxLost | None:
+        assert self._init and self._init.stdout
+        if not self._init.stdout.at_eof():
+            return None
+        cause = self._last_words or f"bubblewrap ended with exit code {await self._init.wait()}"
+        return SandboxLost(f"the sandbox died: {cause}", transient=True)
+
+
+async def _connect_pipes(inward: Path, outward: Path) -> Connection:
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(limit=256 * 1024)
+    reading, _ = await loop.connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), outward.open("rb", buffering=0)
+    )
+    writing, protocol = await loop.connect_write_pipe(
+        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), inward.open("wb", buffering=0)
+    )
+
+    async def close() -> None:
+        reading.close()
+        if not writing.is_closing():
+            writing.abort()
+
+    return Connection(reader, asyncio.StreamWriter(writing, protocol, None, loop), close)
+
+
+class BubblewrapBackend(FolderBackend):
+    name = "bubblewrap"
+    isolated = True
+
+    async def probe(self) -> str:
+        if not shutil.which("bwrap"):
+            raise SandboxError("bubblewrap is not installed (on Debian: apt install bubblewrap)")
+        trial = await call(*self._argv(online=False), "true", env={"PATH": SYSTEM_PATH})
+        if trial.code:
+            raise SandboxError(f"bubblewrap cannot start here: {last_line(trial.stderr)}")
+        return (await call("bwrap", "--version")).stdout.strip()
+
+    async def _make(self, spec: SandboxSpec, folder: Path) -> ShellSandbox:
+        return BubblewrapSandbox(spec, folder, self._argv(self._options.online(spec.environment)))
+
+    def _argv(self, online: bool) -> list[str]:
+        return [
+            *(shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user"),
+            *(["--share-net"] if online else []),
+            *("--uid", "0", "--gid", "0", "--cap-drop", "ALL", "--hostname", "sandbox"),
+            *("--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev"),
+            *_system_mounts(),
+            *_masks((*_SECRETS, Path.home(), *self._options.hidden)),
+        ]
+
+
+def _system_mounts() -> Iterator[str]:
+    for path in _SYSTEM:
+        if path.is_symlink():
+            yield from ("--symlink", str(path.readlink()), str(path))
+        elif path.is_dir():
+            yield from ("--ro-bind", str(path), str(path))
+    resolver = Path("/etc/resolv.conf").resolve()  # Under systemd it is a link into /run.
+    if resolver.exists() and not _visible(resolver):
+        yield from ("--ro-bind", str(resolver), str(resolver))
+
+
+def _visible(path: Path) -> bool:
+    return any(path.is_relative_to(folder) and path != folder for folder in _SYSTEM)
+
+
+def _masks(private: Sequence[Path]) -> Iterator[str]:
+    for path in sorted({each.resolve() for each in private}, reverse=True):
+        if _visible(path) and os.path.exists(path):  # noqa: PTH110 - it must not raise on EACCES
+            cover = ["--tmpfs"] if path.is_dir() else ["--ro-bind", os.devnull]
+            yield from (*cover, str(path))

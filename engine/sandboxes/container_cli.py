@@ -1,0 +1,55 @@
+"""Finding a container engine and talking to it through its command line."""
+
+import shutil
+from dataclasses import dataclass
+
+from engine.errors import SandboxError
+from engine.sandboxes.programs import Finished, call
+from engine.text import last_line, shorten
+
+
+@dataclass(frozen=True)
+class ContainerCli:
+    program: str
+    is_podman: bool
+    version: str
+
+    async def call(self, *arguments: str, timeout: float | None = 120) -> Finished:
+        return await call(self.program, *arguments, timeout=timeout)
+
+    async def output(self, *arguments: str) -> str:
+        """The standard output of a command that has to succeed."""
+        result = await self.call(*arguments)
+        if result.code:
+            cause = shorten(result.stderr, 400)
+            raise SandboxError(f"{self.program} {arguments[0]} failed: {cause}", transient=True)
+        return result.stdout.strip()
+
+    @property
+    def no_host_proxy(self) -> list[str]:
+        """Podman copies the host's proxy variables, passwords and all, unless told not to."""
+        return ["--http-proxy=false"] if self.is_podman else []
+
+
+async def find_cli(preferred: str | None) -> ContainerCli:
+    """The first of Docker and Podman that answers."""
+    problems = []
+    for program in [preferred] if preferred else ["docker", "podman"]:
+        try:
+            return await _ask(program)
+        except SandboxError as error:
+            problems.append(str(error))
+    raise SandboxError(f"no container engine answers: {'; '.join(problems)}")
+
+
+async def _ask(program: str) -> ContainerCli:
+    if not shutil.which(program):
+        raise SandboxError(f"{program} is not installed")
+    # Some systems install Podman under the name docker.
+    is_podman = "podman" in (await call(program, "--version", timeout=30)).stdout.lower()
+    field = "{{.Client.Version}}" if is_podman else "{{.Server.Version}}"
+    answer = await call(program, "version", "--format", field, timeout=30)
+    if answer.code:
+        raise SandboxError(f"{program} says: {last_line(answer.stderr)}")
+    name = "podman" if is_podman else "docker"
+    return ContainerCli(program, is_podman, f"{name} {answer.stdout.strip()}")

@@ -1,0 +1,145 @@
+"""Containers, on Docker or Podman."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from engine.concurrency import uninterrupted
+from engine.errors import SandboxError
+from engine.sandboxes.channel import ChannelClosed, Connection
+from engine.sandboxes.container_cli import ContainerCli, find_cli
+from engine.sandboxes.images import Images
+from engine.sandboxes.programs import connection_to, spawn
+from engine.sandboxes.protocol import ROOT, BackendOptions, Fit, Paths, SandboxLost, SandboxSpec
+from engine.sandboxes.shell import ShellSandbox
+from engine.tasks.model import Environment, Task
+from engine.text import shorten
+
+# A waiting shell reaps orphans. It outlives `pkill sleep`, and ends if sleep is gone for good.
+_KEEP_ALIVE = "while sleep 86400 || [ $? -gt 128 ]; do :; done"
+_OOM_COUNTERS = "/sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control"
+
+
+class Container(ShellSandbox):
+    def __init__(self, cli: ContainerCli, spec: SandboxSpec) -> None:
+        super().__init__(spec.id, Paths(spec.environment.workdir or ""), spec.environment.env)
+        self._cli = cli
+        self._memory_mb = spec.environment.memory_mb
+        self._oom_kills = 0
+        self._own_user: set[str | None] = {None}
+
+    async def start(self) -> None:
+        await super().start()
+        # Most images run as root, and then one channel serves the agent and rolldeck alike.
+        uid = bytearray()
+        with contextlib.suppress(ChannelClosed):
+            async with self._channel(None) as channel:
+                await channel.run("id -u", "/", 60, uid.extend)
+        if uid.strip() == ROOT.encode():
+            self._own_user |= {ROOT, "root"}
+
+    def _account(self, user: str | None) -> str | None:
+        return None if user in self._own_user else user
+
+    async def _connect(self, user: str | None) -> Connection:
+        as_user = [f"--user={user}"] if user else []
+        return connection_to(await spawn(self._cli.program, "exec", "-i", *as_user, self.id, "sh"))
+
+    async def _killed_for_memory(self) -> bool:
+        counters = bytearray()
+        await self._execute(f"cat {_OOM_COUNTERS} 2>/dev/null", 30, None, counters.extend)
+        found = re.search(rb"^oom_kill (\d+)", counters, re.MULTILINE)
+        before, self._oom_kills = self._oom_kills, int(found[1]) if found else 0
+        return self._oom_kills > before
+
+    async def _loss(self) -> SandboxLost | None:
+        answer = await self._cli.call("inspect", "--format", "{{json .State}}", self.id)
+        if answer.code:
+            cause = shorten(answer.stderr, 200)
+            return SandboxLost(f"the container is gone: {cause}", transient=True)
+        state = json.loads(answer.stdout)
+        if state["Running"]:
+            return None
+        if state.get("OOMKilled"):
+            limit = f" (limit {self._memory_mb} MB)" if self._memory_mb else ""
+            return SandboxLost(f"the container ran out of memory{limit}")
+        return SandboxLost(f"the container died with exit code {state['ExitCode']}", transient=True)
+
+
+class DockerBackend:
+    name = "docker"
+    isolated = True
+
+    _cli: ContainerCli
+    _images: Images
+
+    def __init__(self, options: BackendOptions) -> None:
+        self._options = options
+        self._containers: dict[str, Container] = {}
+
+    async def probe(self) -> str:
+        self._cli = await find_cli(self._options.container_engine)
+        self._images = Images(self._cli, self._options)
+        return self._cli.version
+
+    def fit(self, task: Task) -> Fit:
+        too_many = (task.environment.cpus or 0) > _host_cpus()
+        return Fit(ignores=(f"cpus beyond this machine's {_host_cpus()}",) if too_many else ())
+
+    async def fetch(self, environment: Environment, report: Callable[[str], None]) -> None:
+        await self._images.fetch(environment, report)
+
+    async def build(self, environment: Environment, report: Callable[[str], None]) -> None:
+        await self._images.ensure(environment, report)
+
+    async def close(self) -> None:
+        await self._images.close()
+
+    async def create(self, spec: SandboxSpec) -> Container:
+        image = await self._images.name(spec.environment)
+        container = self._containers[spec.id] = Container(self._cli, spec)
+        # Killing the client would not stop the engine, which could then make the container
+        # after we had tried to delete it.
+        await uninterrupted(
+            self._cli.output("run", *self._run_flags(spec), image, "sh", "-c", _KEEP_ALIVE)
+        )
+        await container.start()
+        return container
+
+    def _run_flags(self, spec: SandboxSpec) -> list[str]:
+        environment = spec.environment
+        flags = ["--detach", "--name", spec.id, "--stop-timeout", "0", *self._cli.no_host_proxy]
+        flags += [f"--label={name}={value}" for name, value in spec.labels.items()]
+        if not self._options.online(environment):
+            flags += ["--network", "none"]
+        elif self._options.network == "host":
+            flags += ["--network", "host"]
+        if environment.cpus:
+            flags += ["--cpus", f"{min(environment.cpus, _host_cpus()):g}"]
+        if megabytes := environment.memory_mb:
+            flags += ["--memory", f"{megabytes}m", "--memory-swap", f"{megabytes}m"]
+        return flags
+
+    async def find(self, labels: Mapping[str, str]) -> list[str]:
+        filters = [f"--filter=label={name}={value}" for name, value in labels.items()]
+        return (await self._cli.output("ps", "--all", "--format", "{{.Names}}", *filters)).split()
+
+    async def delete(self, ids: Sequence[str]) -> None:
+        known = [self._containers.pop(each) for each in ids if each in self._containers]
+        try:
+            if ids:
+                await self._remove(ids)
+        finally:
+            await asyncio.gather(*(container.close() for container in known))
+
+    async def _remove(self, ids: Sequence[str]) -> None:
+        result = await self._cli.call("rm", "--force", "--volumes", *ids)
+        if result.code and not set(ids).isdisjoint(await self.find({})):
+            raise SandboxError(f"cannot remove a container: {shorten(result.stderr, 300)}")
+
+
+def _host_cpus() -> int:
+    return os.cpu_count() or 1

@@ -1,0 +1,128 @@
+"""What the backends without images share: a sandbox is a labelled temporary folder on the host."""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from engine.errors import SandboxError
+from engine.sandboxes.protocol import BackendOptions, Fit, SandboxSpec
+from engine.sandboxes.shell import ShellSandbox
+from engine.tasks.model import Environment, Task
+
+MARKER = "ROLLDECK_SANDBOX"
+"""The variable by which a sandbox's processes are found, however they detached themselves."""
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class FolderBackend(ABC):
+    name: str
+    isolated: bool
+
+    def __init__(self, options: BackendOptions) -> None:
+        self._options = options
+        self._sandboxes: dict[str, ShellSandbox] = {}
+
+    @abstractmethod
+    async def _make(self, spec: SandboxSpec, folder: Path) -> ShellSandbox: ...
+
+    def fit(self, task: Task) -> Fit:
+        environment = task.environment
+        lacks = {
+            "a Dockerfile built": environment.build_context,
+            "another user account": task.users - {"root", "0"},
+        }
+        ignores = {
+            "docker_image": environment.image,
+            "cpu and memory limits": environment.cpus or environment.memory_mb,
+        }
+        return Fit(
+            lacks=tuple(need for need, wanted in lacks.items() if wanted),
+            ignores=tuple(setting for setting, given in ignores.items() if given),
+        )
+
+    async def fetch(self, environment: Environment, report: Callable[[str], None]) -> None:
+        return
+
+    async def build(self, environment: Environment, report: Callable[[str], None]) -> None:
+        return
+
+    async def close(self) -> None:
+        return
+
+    async def create(self, spec: SandboxSpec) -> ShellSandbox:
+        folder = _folder(spec.id)
+        try:
+            folder.mkdir(mode=0o700)
+            labels = {"backend": self.name, "labels": dict(spec.labels)}
+            (folder / "labels.json").write_text(json.dumps(labels))
+            sandbox = self._sandboxes[spec.id] = await self._make(spec, folder)
+        except OSError as error:
+            raise SandboxError(f"cannot make {folder}: {error.strerror}", transient=True) from error
+        await sandbox.start()
+        return sandbox
+
+    async def find(self, labels: Mapping[str, str]) -> list[str]:
+        return await asyncio.to_thread(self._find, labels)
+
+    def _find(self, labels: Mapping[str, str]) -> list[str]:
+        found = []
+        for folder in Path(tempfile.gettempdir()).glob("rolldeck-*"):
+            with contextlib.suppress(OSError, ValueError, KeyError):
+                saved = json.loads((folder / "labels.json").read_text())
+                ours = folder.lstat().st_uid == os.getuid() and saved["backend"] == self.name
+                if ours and labels.items() <= saved["labels"].items():
+                    found.append(folder.name)
+        return found
+
+    async def delete(self, ids: Sequence[str]) -> None:
+        known = [self._sandboxes.pop(each) for each in ids if each in self._sandboxes]
+        await asyncio.gather(*(sandbox.close() for sandbox in known))
+        await asyncio.to_thread(_erase, set(ids))
+
+
+def _folder(sandbox_id: str) -> Path:
+    return Path(tempfile.gettempdir()).resolve() / sandbox_id
+
+
+def _erase(ids: set[str]) -> None:
+    # A process may fork between being found and being killed, so look until none is left.
+    for _ in range(100):
+        if not _kill_marked(ids):
+            break
+    for folder in map(_folder, ids):
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            _unlock(folder)
+            try:
+                shutil.rmtree(folder)
+            except OSError as error:
+                raise SandboxError(f"cannot remove {folder}: {error.strerror}") from error
+
+
+def _kill_marked(ids: set[str]) -> bool:
+    killed = False
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.environ().get(MARKER) in ids:
+                process.kill()
+                killed = True
+    return killed
+
+
+def _unlock(folder: Path) -> None:
+    """Give back the permissions that removing a folder's contents needs."""
+    with contextlib.suppress(OSError):
+        folder.chmod(0o700)
+        for path in folder.iterdir():
+            if path.is_dir() and not path.is_symlink():
+                _unlock(path)

@@ -1,0 +1,72 @@
+"""A temporary folder and ordinary processes. There is no isolation."""
+
+import platform
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from engine.sandboxes.channel import Connection
+from engine.sandboxes.local import MARKER, SYSTEM_PATH, FolderBackend
+from engine.sandboxes.programs import connection_to, spawn
+from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec
+from engine.sandboxes.shell import ShellSandbox
+from engine.tasks.model import Task
+
+# A path from the root, unless it is the fallback in ${LOGS_DIR:-/logs}.
+_FIXED_PATH = re.compile(r"^[^#\n]*(?<![\w}\"/.-])/(logs|tests)/", re.MULTILINE)
+
+
+class ProcessSandbox(ShellSandbox):
+    def __init__(self, spec: SandboxSpec, folder: Path) -> None:
+        paths = Paths(*(str(folder / name) for name in ("work", "tests", "logs", "solution")))
+        super().__init__(spec.id, paths, spec.environment.env)
+        self._folder = folder
+        for name in ("work", "home", "tmp"):
+            (folder / name).mkdir()
+
+    async def _connect(self, user: str | None) -> Connection:
+        if loss := await self._loss():
+            raise loss
+        env = {
+            # rolldeck's own Python comes last, for machines that have no other.
+            "PATH": f"{SYSTEM_PATH}:{Path(sys.executable).parent}",
+            "HOME": str(self._folder / "home"),
+            "TMPDIR": str(self._folder / "tmp"),
+            "LANG": "C.UTF-8",
+            "TESTS_DIR": self.paths.tests,
+            "LOGS_DIR": self.paths.logs,
+            MARKER: self.id,
+        }
+        # Without setsid, as on macOS, only bash can give a command its own process group.
+        shell = "sh" if shutil.which("setsid", path=SYSTEM_PATH) else "bash"
+        return connection_to(await spawn(shell, env=env, cwd=self._folder))
+
+    async def _loss(self) -> SandboxLost | None:
+        if self._folder.is_dir():
+            return None
+        return SandboxLost("the sandbox's folder was removed", transient=True)
+
+
+class ProcessBackend(FolderBackend):
+    name = "process"
+    isolated = False
+
+    async def probe(self) -> str:
+        return platform.platform(terse=True)
+
+    def fit(self, task: Task) -> Fit:
+        fit = super().fit(task)
+        lacks = {
+            "its network cut off": not self._options.online(task.environment),
+            "/tests and /logs (a script for this sandbox uses $TESTS_DIR and $LOGS_DIR)": (
+                task.tests and _FIXED_PATH.search(task.tests.text)
+            ),
+        }
+        return Fit(
+            lacks=fit.lacks + tuple(need for need, wanted in lacks.items() if wanted),
+            ignores=fit.ignores + (("workdir",) if task.environment.workdir else ()),
+        )
+
+    async def _make(self, spec: SandboxSpec, folder: Path) -> ShellSandbox:
+        return ProcessSandbox(spec, folder)

@@ -1,0 +1,92 @@
+"""Running the host's programs. Each gets its own session, out of reach of the terminal's keys."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.concurrency import uninterrupted
+from engine.errors import SandboxError
+from engine.sandboxes.channel import Connection
+from engine.text import CappedOutput
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+
+async def spawn(
+    *argv: str,
+    stdin: int = asyncio.subprocess.PIPE,
+    stderr: int = asyncio.subprocess.STDOUT,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> asyncio.subprocess.Process:
+    try:
+        return await asyncio.create_subprocess_exec(
+            *argv,
+            stdin=stdin,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=stderr,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+            limit=256 * 1024,
+        )
+    except OSError as error:
+        raise SandboxError(f"cannot start {argv[0]}: {error.strerror}", transient=True) from error
+
+
+async def end(process: asyncio.subprocess.Process, grace: float = 0) -> None:
+    """Kill a program and its group, after `grace` seconds to obey SIGTERM, and reap it."""
+    for signum, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, 5.0)):
+        if patience and process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signum)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(_reap(process), patience)
+    # A descendant that outlives it may hold the pipes open; asyncio has no public way to let go.
+    process._transport.close()  # type: ignore[attr-defined]
+
+
+async def _reap(process: asyncio.subprocess.Process) -> None:
+    # Process.wait() would also wait for every holder of the pipes.
+    while process.returncode is None:
+        await asyncio.sleep(0.002)
+
+
+def connection_to(process: asyncio.subprocess.Process) -> Connection:
+    assert process.stdin and process.stdout
+    return Connection(process.stdout, process.stdin, lambda: end(process))
+
+
+async def call(
+    *argv: str, timeout: float | None = 120, env: Mapping[str, str] | None = None
+) -> Finished:
+    """Run a program to its end. It is stopped if the caller is cancelled."""
+    process = await spawn(
+        *argv, stdin=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE, env=env
+    )
+    assert process.stdout and process.stderr
+    try:
+        async with asyncio.timeout(timeout):
+            stdout, stderr = await asyncio.gather(_drain(process.stdout), _drain(process.stderr))
+            return Finished(await process.wait(), stdout, stderr)
+    except TimeoutError:
+        command = " ".join(argv[:2])
+        raise SandboxError(f"{command} gave no answer in {timeout:g}s", transient=True) from None
+    finally:
+        await uninterrupted(end(process, grace=3))
+
+
+async def _drain(stream: asyncio.StreamReader) -> str:
+    output = CappedOutput(1024 * 1024)
+    while chunk := await stream.read(64 * 1024):
+        output.write(chunk)
+    return output.text()

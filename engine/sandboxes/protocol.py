@@ -1,0 +1,189 @@
+"""What every sandbox backend provides. `tests/engine/sandboxes/test_conformance.py` holds it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from engine.errors import SandboxError
+from engine.tasks.model import Environment, Task
+from engine.text import CappedOutput
+
+OUTPUT_LIMIT = 64 * 1024
+READ_LIMIT = 16 * 1024 * 1024
+DOWNLOAD_LIMIT = 1024 * 1024 * 1024
+
+ROOT = "0"
+
+
+class SandboxLost(SandboxError):
+    """The sandbox died, or can no longer start commands."""
+
+
+class FileError(SandboxError):
+    """A file could not be read or written, though the sandbox is well."""
+
+
+@dataclass(frozen=True)
+class BackendOptions:
+    """The run's settings that a backend acts on."""
+
+    network: Literal["public", "host", "no-network"] = "public"
+    build: bool = False
+    default_image: str = ""
+    container_engine: str | None = None
+    hidden: tuple[Path, ...] = ()
+    """Host folders that must not be visible from inside."""
+
+    def online(self, environment: Environment) -> bool:
+        return environment.network and self.network != "no-network"
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    id: str
+    environment: Environment = field(default_factory=Environment)
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The well-known folders, as commands inside see them."""
+
+    workdir: str
+    tests: str = "/tests"
+    logs: str = "/logs"
+    solution: str = "/solution"
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int
+    output: str
+    """Standard output and error together. A cut in the middle is marked."""
+    seconds: float
+    timed_out: bool = False
+    out_of_memory: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+
+class Job(Protocol):
+    """A command running in the background."""
+
+    def poll(self) -> CommandResult | None: ...
+
+    def logs(self) -> str:
+        """The output so far."""
+        ...
+
+    async def wait(self) -> CommandResult: ...
+
+    async def kill(self) -> None: ...
+
+
+class Sandbox(Protocol):
+    """Relative paths start at the workdir. With no `user`, the sandbox's own is used."""
+
+    id: str
+    paths: Paths
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        user: str | None = None,
+        env: Mapping[str, str] | None = None,
+        output: CappedOutput | None = None,
+        on_output: Callable[[], None] | None = None,
+    ) -> CommandResult:
+        """Run a shell command, and return when that shell exits.
+
+        What it left in the background lives on. At the deadline, or if the caller is cancelled,
+        the command and its children are killed inside the sandbox before this returns.
+        """
+        ...
+
+    def start_job(
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        user: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Job: ...
+
+    async def upload_content(
+        self, content: str | bytes, path: str, *, user: str | None = None
+    ) -> None: ...
+
+    async def upload_file(self, source: Path, path: str, *, user: str | None = None) -> None: ...
+
+    async def upload_bundle(
+        self,
+        files: Path | Mapping[str, str | bytes],
+        folder: str,
+        *,
+        user: str | None = None,
+        scripts: bool = False,
+    ) -> None:
+        """Send a host folder, or contents by relative path, in one transfer."""
+        ...
+
+    async def read_file(
+        self, path: str, *, user: str | None = None, limit: int = READ_LIMIT
+    ) -> bytes | None:
+        """The file's bytes, or None if there is no such file."""
+        ...
+
+    async def download(self, path: str, destination: Path, *, exclude: Sequence[str] = ()) -> int:
+        """Copy a file or a folder's regular files to the host, and count them."""
+        ...
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well a backend suits a task."""
+
+    lacks: tuple[str, ...] = ()
+    """Needs that it cannot meet. The task is not run."""
+    ignores: tuple[str, ...] = ()
+    """Settings that it leaves unapplied. The operator is told."""
+
+
+class Backend(Protocol):
+    name: str
+    isolated: bool
+
+    async def probe(self) -> str:
+        """The version of the program behind it. Raises SandboxError, saying what to install."""
+        ...
+
+    def fit(self, task: Task) -> Fit: ...
+
+    async def fetch(self, environment: Environment, report: Callable[[str], None]) -> None:
+        """Download what the environment needs, before launch."""
+        ...
+
+    async def build(self, environment: Environment, report: Callable[[str], None]) -> None:
+        """Build what the environment needs. Attempts that need the same thing share one build."""
+        ...
+
+    async def create(self, spec: SandboxSpec) -> Sandbox:
+        """Start a sandbox. The caller deletes `spec.id` afterwards, even if this raises."""
+        ...
+
+    async def find(self, labels: Mapping[str, str]) -> list[str]:
+        """The ids of sandboxes that carry all these labels, whichever process made them."""
+        ...
+
+    async def delete(self, ids: Sequence[str]) -> None:
+        """Remove sandboxes and all that runs in them. One that does not exist is no error."""
+        ...
+
+    async def close(self) -> None:
+        """Stop any work that is not a sandbox's, such as a build."""
+        ...

@@ -1,0 +1,28 @@
+"""What grades an attempt."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from engine.errors import Fault
+from engine.records import Verification
+from engine.sandboxes.protocol import Sandbox
+
+
+@dataclass(frozen=True)
+class Grade:
+    verification: Verification
+    passed: bool = False
+    fault: Fault | None = None
+    """Set when grading gave no verdict. What it did produce is still kept."""
+
+
+class Scorer(Protocol):
+    """One is made for each attempt."""
+
+    async def prepare(self, sandbox: Sandbox) -> None:
+        """Called before the agent starts."""
+        ...
+
+    async def score(self, sandbox: Sandbox) -> Grade:
+        """Called once the agent has stopped."""
+        ...

@@ -1,0 +1,47 @@
+"""What the operator asks for. It is frozen at launch and recorded with the run."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from engine.messages import Frozen
+from engine.text import Text
+
+_NETWORK_SPELLINGS = {"none": "no-network", "bridge": "public"}
+
+Network = Annotated[
+    Literal["public", "host", "no-network"],
+    BeforeValidator(lambda v: _NETWORK_SPELLINGS.get(v, v) if isinstance(v, str) else v),
+]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class RunOptions(Frozen):
+    """The part of a run that `config.toml` and the environment can give defaults for."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    agent: str = "builtin"
+    model: Text | None = None
+    sandbox: str | None = None
+    network: Network = "public"
+    default_image: str = "docker.io/library/python:3.13-slim-bookworm"
+    concurrency: Count = 4
+    retries: int = Field(default=1, ge=0)
+    max_turns: Count | None = None
+    timeout_multiplier: Positive = 1.0
+    request_timeout: Positive = 900.0
+    silence_timeout: Positive = 300.0
+
+
+class RunSpec(RunOptions):
+    source: Text
+    name: Text | None = None
+    tasks: tuple[Text, ...] = ()
+    """Globs over task names. None given means every task."""
+    repeats: Count = 1
+    base_url: Text | None = None
+    build: bool = False
+    pass_env: tuple[Text, ...] = ()
+    """Names only: values are read from the environment and never recorded."""

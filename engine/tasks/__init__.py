@@ -1,0 +1,76 @@
+"""Where tasks come from."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic_core import to_jsonable_python
+
+from engine.errors import InputError
+from engine.tasks.harbor import HarborFolders
+from engine.tasks.model import Task
+from engine.text import shorten, suggest
+
+
+class TaskSource(Protocol):
+    def accepts(self, path: Path) -> bool: ...
+
+    def load(self, path: Path) -> list[Task]:
+        """Every task at `path`, in order. Raises InputError for any that is broken."""
+        ...
+
+
+SOURCES: list[TaskSource] = [HarborFolders()]
+
+
+def load_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[Task]:
+    """The tasks at `source` that match any of `globs`. This reads the disk, so it blocks."""
+    path = Path(source).expanduser().absolute()
+    if not path.exists():
+        raise InputError(f"{source}: no such file or folder")
+    reader = next((each for each in SOURCES if each.accepts(path)), None)
+    if reader is None:
+        raise InputError(f"{source}: expected a task folder, or a folder of task folders")
+    tasks = reader.load(path)
+    for name, count in Counter(task.name for task in tasks).items():
+        if count > 1:
+            paths = " and ".join(str(task.path) for task in tasks if task.name == name)
+            raise InputError(f"{paths} are both named '{name}'; task names must differ")
+    return _select(tasks, globs) if globs else tasks
+
+
+def list_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """What `rolldeck tasks --json` prints."""
+    return [
+        {
+            "name": task.name,
+            "path": str(task.path),
+            "image": task.environment.image,
+            "dockerfile": task.environment.build_context is not None,
+            "cpus": task.environment.cpus,
+            "memory_mb": task.environment.memory_mb,
+            "network": "public" if task.environment.network else "no-network",
+            "agent_timeout": task.agent_timeout,
+            "verifier_timeout": task.verifier_timeout,
+            "solution": task.solution is not None,
+            "unsupported": list(task.unsupported),
+            "metadata": to_jsonable_python(task.metadata, inf_nan_mode="null"),
+        }
+        for task in load_tasks(source, globs)
+    ]
+
+
+def _select(tasks: list[Task], globs: Sequence[str]) -> list[Task]:
+    for glob in globs:
+        if not any(_matches(task, glob) for task in tasks):
+            hint = shorten(suggest(glob, [task.name for task in tasks]), 200)
+            raise InputError(f"--task '{glob}' matches no task. {hint}")
+    return [task for task in tasks if any(_matches(task, glob) for glob in globs)]
+
+
+def _matches(task: Task, glob: str) -> bool:
+    # "org/name" answers to "name" too, and a name such as "a[1]" answers to itself.
+    names = (task.name, task.name.rpartition("/")[2])
+    return any(name == glob or fnmatchcase(name, glob) for name in names)
