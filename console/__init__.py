@@ -1,0 +1,1 @@
+"""rolldeck's command line and dashboard. Nothing in this package is a Python interface."""

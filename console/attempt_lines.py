@@ -1,0 +1,77 @@
+"""How an attempt's verdict, log and siblings look."""
+
+from collections.abc import Sequence
+
+from console import words
+from console.text import Line, paragraph
+from engine import Attempt, Entry, Note, Run, TestResult, Trial, Verification
+
+
+def verdict(attempt: Attempt, width: int) -> list[Line]:
+    mark, ink = words.MARKS[words.state(attempt)]
+    detail = words.result(attempt)
+    if attempt.outcome == "pending":
+        return [[(f"{mark} {detail}", ink)]]
+    text = attempt.outcome if detail in ("", attempt.outcome) else f"{attempt.outcome} · {detail}"
+    return paragraph(text, ink, width, (f"{mark} ", ink))
+
+
+def verifier(attempt: Attempt, found: Verification | None, width: int) -> list[Line]:
+    lines = verdict(attempt, width)
+    if found is None:
+        note = "Not graded yet." if attempt.outcome == "pending" else "It was not graded."
+        return [*lines, [], [(note, "muted")]]
+    facts = [f"{name} {value:g}" for name, value in found.rewards.items()] or ["no reward"]
+    facts += [f"script exit {found.exit_code}"] * (found.exit_code is not None)
+    lines += paragraph(" · ".join([*facts, words.duration(found.seconds)]), "muted", width)
+    if found.tests:
+        lines.append([])
+    for test in sorted(found.tests, key=lambda each: each.status != "failed"):
+        lines += _test(test, width)
+    if found.output.strip():
+        lines += [[], [("Output", "strong")], *paragraph(found.output.rstrip(), "muted", width)]
+    return lines
+
+
+def _test(test: TestResult, width: int) -> list[Line]:
+    graded = test.status in ("passed", "failed")
+    mark, ink = words.MARKS[test.status if graded else "queued"]
+    name = test.name if graded else f"{test.name} ({test.status})"
+    lines = paragraph(name, "plain", width, (f"{mark} ", ink))
+    if test.message and test.status != "passed":
+        lines += paragraph(test.message, "muted", width, ("    ", "plain"))
+    return lines
+
+
+def log(run: Run, attempt: Attempt, entries: Sequence[Entry], width: int) -> list[Line]:
+    lines = [line for notice in run.notices for line in paragraph(notice, "warn", width)]
+    for entry in entries:
+        if isinstance(entry.item, Note):
+            stamp = f"{words.clock_time(entry.at)} "
+            warning = entry.item.level == "warning"
+            lines += paragraph(
+                entry.item.text, "warn" if warning else "plain", width, (stamp, "muted")
+            )
+    if attempt.artifacts:
+        lines += paragraph(f"Artifacts: {attempt.artifacts}", "muted", width)
+    return lines or [[("Nothing is logged yet.", "muted")]]
+
+
+def attempts(trial: Trial, shown: Attempt, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for attempt in trial.attempts:
+        started = f" · {words.clock_time(attempt.started_at)}" if attempt.started_at else ""
+        usage = attempt.usage
+        tokens = f"{words.amount(usage.input_tokens)}→{words.amount(usage.output_tokens)}"
+        facts = f"{words.attempt_facts(attempt, words.now())} tokens={tokens} id={attempt.id}"
+        lines.append(
+            [
+                ("▸ " if attempt.id == shown.id else "  ", "strong"),
+                (f"Attempt {attempt.number}", "strong"),
+                (f" · {attempt.origin}{started}", "muted"),
+            ]
+        )
+        lines += [[("  ", "plain"), *line] for line in verdict(attempt, width - 2)]
+        lines += [*paragraph(facts, "muted", width, ("  ", "plain")), []]
+    hint = "[ and ] step through the attempts." if len(trial.attempts) > 1 else "r adds an attempt."
+    return lines + paragraph(hint, "muted", width)

@@ -1,0 +1,68 @@
+"""The command line. Commands import the engine when they run, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from console.cli import browse, work
+
+EXIT_USAGE = 2
+
+app = typer.Typer(
+    name="rolldeck",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They print local variables, which can hold keys.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    work.demo,
+    work.run,
+    work.resume,
+    work.retry,
+    browse.tasks,
+    browse.runs,
+    browse.show,
+):
+    app.command()(_command)
+
+
+@app.callback(invoke_without_command=True)
+def home(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Run agent benchmarks in sandboxes, and watch them live.
+
+    With no command, opens the console on past runs.
+
+    \b
+    Examples:
+      rolldeck demo
+      rolldeck run ./tasks --agent oracle
+      rolldeck run ./tasks --model openai/gpt-5 -n 20
+    """
+    if version:
+        from importlib import metadata
+
+        print(f"rolldeck {metadata.version('rolldeck')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        from console.cli import session
+
+        if session.has_terminal():
+            raise typer.Exit(session.browse())
+        browse.runs()
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        from console.cli.output import complain
+        from engine import RolldeckError
+
+        if not isinstance(error, RolldeckError):
+            raise
+        complain(str(error))
+        sys.exit(EXIT_USAGE)

@@ -1,0 +1,92 @@
+"""Following a run without the console: a line when an attempt starts, and one when it ends."""
+
+import asyncio
+import contextlib
+
+from console import words
+from console.cli import output
+from console.text import Line, clip, one_line
+from engine import Alert, Attempt, AttemptFinished, AttemptStarted, Engine, Event, RunReport
+
+_HEARTBEAT = 60.0
+_BATCH = 0.1
+
+
+class RunLog:
+    """Make it before the run starts, so that no line is missed."""
+
+    def __init__(self, engine: Engine, stack: contextlib.AsyncExitStack) -> None:
+        self._engine = engine
+        self._events = stack.enter_context(engine.subscribe())
+
+    def skip(self) -> None:
+        """Drop what has happened so far: the console has shown it."""
+        self._events.take()
+
+    async def follow(self, run_id: str) -> None:
+        """Returns when the run has ended."""
+        report = await self._engine.report(run_id)
+        planned = words.plural(len(report.trials), "trial")
+        await _write([*output.describe_run(report), (planned, "plain")])
+        ending = asyncio.ensure_future(self._engine.wait(run_id))
+        quiet = 0.0
+        while not ending.done():
+            await asyncio.wait([ending], timeout=_BATCH)
+            events = [each for each in self._events.take() if _is_news(each)]
+            quiet = 0.0 if events else quiet + _BATCH
+            if events or quiet >= _HEARTBEAT:
+                report, quiet = await self._engine.report(run_id), 0.0
+                await _write(*(_lines(events, report) if events else [_heartbeat(report)]))
+        await _write(
+            *_lines([each for each in self._events.take() if _is_news(each)], await ending)
+        )
+
+
+async def _write(*lines: Line) -> None:
+    # In a thread: a terminal that is paused, or a full pipe, must not stall the run.
+    await asyncio.to_thread(output.write, *lines, stderr=True)
+
+
+def _is_news(event: Event) -> bool:
+    return isinstance(event, AttemptStarted | AttemptFinished | Alert)
+
+
+def _lines(events: list[Event], report: RunReport) -> list[Line]:
+    tally, lines = report.tally, []
+    # The report may already count all of this batch, so count back to number each line.
+    done = tally.planned - tally.pending - sum(isinstance(e, AttemptFinished) for e in events)
+    for event in events:
+        done += isinstance(event, AttemptFinished)
+        lead = _lead(max(done, 0), tally.planned)
+        match event:
+            case AttemptStarted():
+                lines.append([*lead, ("start  ", "muted"), *_name(event.attempt, report)])
+            case AttemptFinished():
+                lines.append([*lead, ("finish ", "plain"), *_ending(event.attempt, report)])
+            case Alert(text=str(text)):
+                lines.append([*lead, (one_line(text), "warn")])
+    return lines
+
+
+def _lead(done: int, planned: int) -> Line:
+    return [(f"{words.clock_time(words.now())} [{done:>{len(str(planned))}}/{planned}] ", "muted")]
+
+
+def _name(attempt: Attempt, report: RunReport) -> Line:
+    name = one_line(words.trial_name(attempt, report.run))
+    return [(name, "strong"), (f" attempt={attempt.number} id={attempt.id} ", "muted")]
+
+
+def _ending(attempt: Attempt, report: RunReport) -> Line:
+    line = _name(attempt, report)
+    line.append((attempt.outcome, words.MARKS[attempt.outcome][1]))
+    line.append((f" {one_line(words.attempt_facts(attempt, words.now()))}", "plain"))
+    if attempt.error:
+        line.append((f" error={clip(one_line(words.result(attempt)), 300)}", "warn"))
+    return line
+
+
+def _heartbeat(report: RunReport) -> Line:
+    tally = report.tally
+    running = sum(words.state(trial.latest) == "running" for trial in report.trials)
+    return [*_lead(tally.planned - tally.pending, tally.planned), *words.counts(tally, running)]

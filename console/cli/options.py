@@ -1,0 +1,18 @@
+"""Arguments that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+Source = Annotated[
+    str, Argument(metavar="SOURCE", help="A task folder, or a folder of task folders.")
+]
+RunName = Annotated[str, Argument(metavar="RUN", help="A run's id or name, or `latest`.")]
+Globs = Annotated[
+    list[str] | None,
+    Option("--task", metavar="GLOB", help="Only tasks whose name matches. May be repeated."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document on standard output.")]
+Headless = Annotated[
+    bool, Option("--headless", help="Log progress instead of opening the console.")
+]

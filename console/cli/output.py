@@ -1,0 +1,153 @@
+"""Printing outside the console. Results go to standard output, and all else to standard error."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from console import words
+from console.text import Ink, Line, Span, cell, one_line, printable
+from engine import RunReport, RunSummary
+
+_STYLES: dict[Ink, str] = {
+    "strong": "bold",
+    "muted": "dim",
+    "accent": "cyan",
+    "good": "green",
+    "bad": "red",
+    "warn": "yellow",
+}
+
+
+def styled(line: Line) -> Text:
+    return Text.assemble(*((text, _STYLES.get(ink, "")) for text, ink in line))
+
+
+def write(*lines: Line, stderr: bool = False) -> None:
+    console = Console(stderr=stderr, soft_wrap=True)
+    for line in lines:
+        text = styled(line)
+        text.rstrip()
+        with console.capture() as captured:
+            console.print(text)
+        # A reader that went away, such as `head` or a closed terminal, must not end a run.
+        with contextlib.suppress(OSError):
+            encoding = console.encoding
+            console.file.write(captured.get().encode(encoding, "replace").decode(encoding))
+            console.file.flush()
+
+
+def progress(text: str) -> None:
+    write([(printable(text), "muted")], stderr=True)
+
+
+def warn(text: str) -> None:
+    write([("warning: ", "warn"), (printable(text), "plain")], stderr=True)
+
+
+def complain(text: str) -> None:
+    write([("error: ", "bad"), (printable(text), "plain")], stderr=True)
+
+
+def print_json(value: Any) -> None:
+    json.dump(value, sys.stdout, indent=2)
+    print()
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
+    table: list[Sequence[Span]] = [[(each, "muted") for each in headings], *rows]
+    widths = [
+        max(cell_len(one_line(text)) for text, _ in column) for column in zip(*table, strict=True)
+    ]
+    write(
+        *(
+            [(cell(t, w) + "  ", ink) for (t, ink), w in zip(row, widths, strict=True)]
+            for row in table
+        )
+    )
+
+
+def print_tasks(tasks: Sequence[dict[str, Any]]) -> None:
+    _table(
+        ("task", "environment", "cpus", "memory", "agent time", "note"),
+        [_task_row(t) for t in tasks],
+    )
+    blocked = sum(bool(task["unsupported"]) for task in tasks)
+    write(
+        [(words.plural(len(tasks), "task") + f", {blocked} cannot run" * bool(blocked), "strong")]
+    )
+
+
+def _task_row(task: dict[str, Any]) -> list[Span]:
+    kinds = ["image"] * bool(task["image"]) + ["Dockerfile"] * task["dockerfile"]
+    needs = " and ".join(task["unsupported"])
+    return [
+        (task["name"], "strong"),
+        (", ".join(kinds) or "files", "plain"),
+        (f"{task['cpus']:g}" if task["cpus"] else "-", "plain"),
+        (f"{task['memory_mb']} MB" if task["memory_mb"] else "-", "plain"),
+        (words.rough_duration(task["agent_timeout"]) if task["agent_timeout"] else "-", "plain"),
+        (f"cannot run: needs {needs}" if needs else "", "warn"),
+    ]
+
+
+def print_runs(summaries: Sequence[RunSummary]) -> None:
+    if not summaries:
+        write([("No runs yet. Try `rolldeck demo`.", "plain")])
+        return
+    rows: list[list[Span]] = [
+        [
+            (each.run.id, "plain"),
+            (words.clock_time(each.run.created_at, "%Y-%m-%d %H:%M"), "muted"),
+            (each.run.name, "strong"),
+            (words.actor(each.run), "plain"),
+            (each.run.status, words.STATUS_INKS.get(each.run.status, "plain")),
+            (words.percent(each.tally.first_verdict), "strong"),
+            ("".join(text for text, _ in words.counts(each.tally)), "plain"),
+        ]
+        for each in summaries
+    ]
+    _table(("id", "started", "name", "agent or model", "status", "score", "trials"), rows)
+
+
+def print_report(report: RunReport) -> None:
+    rows: list[list[Span]] = []
+    for trial in report.trials:
+        attempt, state = trial.latest, words.state(trial.latest)
+        mark, ink = words.MARKS[state]
+        earlier = ", ".join(each.outcome for each in trial.attempts[:-1])
+        notes = [words.result(attempt).removeprefix(state), f"(earlier: {earlier})" * bool(earlier)]
+        rows.append(
+            [
+                (f"{mark} {state}", ink),
+                (words.trial_name(attempt, report.run), "plain"),
+                (str(attempt.turns), "plain"),
+                (words.duration(attempt.duration(words.now())), "plain"),
+                (" ".join(notes), "muted"),
+            ]
+        )
+    _table(("outcome", "task", "turns", "time", "note"), rows)
+    write([])
+    print_summary(report)
+
+
+def describe_run(report: RunReport) -> Line:
+    run = report.run
+    sandbox = run.sandbox if run.isolated else f"{run.sandbox} (no isolation)"
+    detail = f" ({run.id})  {one_line(words.actor(run))}  {sandbox} ×{run.spec.concurrency}  "
+    return [(one_line(run.name), "strong"), (detail, "plain")]
+
+
+def print_summary(report: RunReport) -> None:
+    run, tally = report.run, report.tally
+    running = sum(words.state(trial.latest) == "running" for trial in report.trials)
+    status: Span = (run.status, words.STATUS_INKS.get(run.status, "plain"))
+    write([*describe_run(report), status], words.counts(tally, running), words.scores(tally))
+    if tally.graded < tally.planned and run.status != "running":
+        left = words.plural(tally.planned - tally.graded, "trial")
+        write([(f"{left} without a verdict: `rolldeck resume {run.id}` runs them.", "muted")])

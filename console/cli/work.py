@@ -1,0 +1,136 @@
+"""Commands that run attempts."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from console.cli.options import Globs, Headless, Json, RunName, Source
+
+if TYPE_CHECKING:
+    from engine import Engine
+
+
+def demo(headless: Headless = False, json: Json = False) -> None:
+    """Run small bundled tasks against a scripted model. Needs no key or sandbox."""
+    from console.cli import session
+    from engine import demo_spec
+
+    async def start(engine: "Engine") -> str:
+        spec = demo_spec(paced=session.opens_console(headless, json))
+        return (await engine.launch(spec)).id
+
+    raise Exit(session.work(start, headless, json))
+
+
+def run(
+    source: Source,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="builtin (default), oracle or nop.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="PROVIDER/NAME", help="The model, such as openai/gpt-5.")
+    ] = None,
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The provider's address; `local` needs it.")
+    ] = None,
+    sandbox: Annotated[
+        str | None,
+        Option(metavar="NAME", help="docker, bubblewrap or process. Default: the best that suits."),
+    ] = None,
+    build: Annotated[
+        bool, Option("--build", help="Build Dockerfiles even where a task names an image.")
+    ] = False,
+    network: Annotated[
+        str | None,
+        Option(metavar="MODE", help="public (default), host or none. Offline tasks stay offline."),
+    ] = None,
+    pass_env: Annotated[
+        list[str] | None,
+        Option(metavar="VAR", help="Let tasks read ${VAR} from your environment. May be repeated."),
+    ] = None,
+    concurrency: Annotated[
+        int | None, Option("--concurrency", "-n", metavar="N", help="Attempts at once. Default 4.")
+    ] = None,
+    repeats: Annotated[
+        int | None, Option("--repeats", "-k", metavar="K", help="Trials of each task. Default 1.")
+    ] = None,
+    task: Globs = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="Default: the source folder's name.")
+    ] = None,
+    retries: Annotated[
+        int | None, Option(metavar="N", help="Reruns after a transient error. Default 1.")
+    ] = None,
+    max_turns: Annotated[
+        int | None, Option(metavar="N", help="Stop and grade the agent after N turns.")
+    ] = None,
+    timeout_multiplier: Annotated[
+        float | None, Option(metavar="X", help="Scale the start, agent and verifier timeouts.")
+    ] = None,
+    headless: Headless = False,
+    json: Json = False,
+) -> None:
+    """Run tasks with an agent.
+
+    Exits with 0 if every trial has a verdict, 1 if some has none, 2 for bad input, and 130
+    if interrupted.
+
+    \b
+    Examples:
+      rolldeck run ./tasks --agent oracle
+      rolldeck run ./tasks --model openai/gpt-5 -n 20 -k 3
+      rolldeck run ./tasks --model local/qwen --base-url http://127.0.0.1:8080/v1
+    """
+    flags = dict(locals(), tasks=task)
+    for not_in_spec in ("task", "headless", "json"):
+        del flags[not_in_spec]
+    from console.cli import output, session
+
+    async def start(engine: "Engine") -> str:
+        return (await engine.launch(engine.settings.spec(**flags), output.progress)).id
+
+    raise Exit(session.work(start, headless, json))
+
+
+def resume(run: RunName, headless: Headless = False, json: Json = False) -> None:
+    """Run the trials of a run that have no verdict."""
+    from console.cli import output, session
+
+    async def start(engine: "Engine") -> str:
+        run_id = (await engine.report(run)).run.id
+        if not await engine.resume(run_id, output.progress):
+            output.progress("Every trial already has a verdict.")
+        return run_id
+
+    raise Exit(session.work(start, headless, json))
+
+
+class Only(StrEnum):
+    errors = "errors"
+    failed = "failed"
+
+
+def retry(
+    run: RunName,
+    only: Annotated[Only | None, Option(help="Retry one kind of trial.")] = None,
+    headless: Headless = False,
+    json: Json = False,
+) -> None:
+    """Give each trial that did not pass another attempt. First verdicts keep the score."""
+    from console.cli import output, session
+
+    kinds = {
+        Only.errors: {"error"},
+        Only.failed: {"failed"},
+        None: {"error", "failed", "cancelled"},
+    }
+
+    async def start(engine: "Engine") -> str:
+        report = await engine.report(run)
+        trials = [trial for trial in report.trials if trial.outcome in kinds[only]]
+        if not await engine.retry(report.run.id, trials, output.progress):
+            output.progress("There is nothing to retry.")
+        return report.run.id
+
+    raise Exit(session.work(start, headless, json))

@@ -1,0 +1,112 @@
+"""Past and present runs."""
+
+import time
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Footer, Static
+
+from console import words
+from console.screens.base import HELP, QUIT, TICK, EngineScreen, key
+from console.screens.run import RunScreen
+from console.text import Line, cell
+from console.widgets.rows import RowChosen, Rows
+from engine import Engine, Event, RunSummary
+
+_NO_RUNS = "\nNo runs yet. Quit with q, then try `rolldeck demo` or `rolldeck run --help`."
+_ROOMY = 110
+
+
+class HistoryScreen(EngineScreen):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("o", "open", "open", "Open the run", shown_as="⏎"),
+        key("slash", "filter", "filter", "Filter runs by name, model, status or id"),
+        key("escape", "back", "clear", "Clear the filter", show=False),
+        HELP,
+        QUIT,
+    ]
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._runs: list[RunSummary] = []
+        self._loaded_at = 0.0
+        self._stale = False
+        self._rows = Rows[RunSummary](lambda each: each.run.id, _row, id="runs")
+
+    def compose(self) -> ComposeResult:
+        title = Content.assemble(("rolldeck", "$text-accent"), (" ▸ ", "dim"), ("history", "bold"))
+        yield Static(title, id="title")
+        with Vertical(id="history"):
+            yield Static(id="columns")
+            yield self._rows
+        yield self.filter_box("name, model, status or id")
+        yield Footer(compact=True)
+
+    async def load(self) -> None:
+        self._runs = await self.engine.runs()
+        self._loaded_at, self._stale = time.monotonic(), False
+        self.redraw()
+
+    async def take(self, events: list[Event]) -> None:
+        # Runs in other processes send no events, so time alone is a reason to look again.
+        busy = bool(events) or any(each.run.status == "running" for each in self._runs)
+        self._stale = self._stale or busy
+        age = time.monotonic() - self._loaded_at
+        if self.is_current and age > (TICK if self._stale else 10 * TICK):
+            await self.load()
+
+    async def on_screen_resume(self) -> None:
+        await self.attempt_to(self.load())
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.redraw)
+
+    def redraw(self) -> None:
+        wanted = self.filter_text.lower().split()
+        shown = [each for each in self._runs if all(word in _text(each) for word in wanted)]
+        self._rows.show(shown, "No run matches the filter." if self._runs else _NO_RUNS)
+        names = ("started", "name", "agent or model", "status", "score", "trials", "id")
+        headings = zip(names, _widths(self._rows.line_width - 2), strict=True)
+        self.query_one("#columns", Static).update(" " + "".join(cell(n, w) for n, w in headings))
+        self.query_one("#history").border_title = f"Runs {len(shown)}"
+
+    def on_row_chosen(self, _: RowChosen) -> None:
+        self.action_open()
+
+    def action_open(self) -> None:
+        if chosen := self._rows.current:
+            self.app.push_screen(RunScreen(self.engine, chosen.run.id))
+
+    def action_back(self) -> None:
+        self.clear_filter()
+
+
+def _text(summary: RunSummary) -> str:
+    run = summary.run
+    return f"{run.id} {run.name} {words.actor(run)} {run.status}".lower()
+
+
+def _widths(width: int) -> tuple[int, ...]:
+    trials, run_id = (26, 8) if width >= _ROOMY else (14, 0)
+    room = width - 13 - 12 - 6 - trials - run_id
+    return 13, room * 2 // 5, room - room * 2 // 5, 12, 6, trials, run_id
+
+
+def _row(summary: RunSummary, width: int) -> Line:
+    run, tally = summary.run, summary.tally
+    when, name, actor, status, score, trials, run_id = _widths(width)
+    numbers = (tally.passed, tally.failed, tally.error, tally.cancelled, tally.pending)
+    marks = (words.MARKS[each][0] for each in ("passed", "failed", "error", "cancelled", "queued"))
+    counts = " ".join(f"{mark}{n}" for mark, n in zip(marks, numbers, strict=True) if n)
+    return [
+        (cell(words.clock_time(run.created_at, "%b %d %H:%M"), when), "muted"),
+        (cell(run.name, name - 1) + " ", "strong"),
+        (cell(words.actor(run), actor - 1) + " ", "plain"),
+        (cell(run.status, status), words.STATUS_INKS.get(run.status, "muted")),
+        (cell(words.percent(tally.first_verdict), score), "strong"),
+        (cell(counts, trials), "plain"),
+        (cell(run.id, run_id), "muted"),
+    ]

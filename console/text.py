@@ -1,0 +1,92 @@
+"""Styled lines, built from spans and never from markup, so that outside text stays text."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+Ink = Literal["plain", "strong", "muted", "thought", "accent", "good", "bad", "warn"]
+Span = tuple[str, Ink]
+Line = list[Span]
+
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # Colours and cursor movement.
+    r"|\x1b[\]P^_X][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # Titles, links, clipboard writes.
+    r"|\x1b[ -/]*[0-~]"
+)
+# Controls, line separators, surrogates, and the marks that reverse the order of text.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_WORD = re.compile(r"\s*\S+|\s+")
+
+
+def printable(text: str) -> str:
+    """Outside text with nothing left in it that a terminal would act on."""
+    if "\x1b" in text:
+        text = _ESCAPES.sub("", text)
+    if "\r" in text:  # As on a terminal, a progress bar shows only its last state.
+        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+    return _UNPRINTABLE.sub("", text).expandtabs(4)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def clip(text: str, width: int) -> str:
+    if cell_len(text) <= width:
+        return text
+    return set_cell_size(text, width - 1) + "…" if width > 0 else ""
+
+
+def cell(text: str, width: int, *, right: bool = False) -> str:
+    """Outside text as exactly `width` cells of one line."""
+    shown = clip(one_line(text), width)
+    padding = " " * (width - cell_len(shown))
+    return padding + shown if right else shown + padding
+
+
+def width_of(line: Iterable[Span]) -> int:
+    return sum(cell_len(text) for text, _ in line)
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    """`left`, and `right` against the right edge."""
+    return [*left, (" " * max(width - width_of(left) - width_of(right), 1), "plain"), *right]
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Outside text as lines that fit, broken between words where possible."""
+    width = max(width, 4)
+    lines = []
+    for line in printable(text).split("\n"):
+        if len(line) <= width if line.isascii() else cell_len(line) <= width:
+            lines.append(line)
+        else:
+            lines += _break(line, width)
+    return lines
+
+
+def _break(line: str, width: int) -> list[str]:
+    lines, used = [""], 0
+    for word in _WORD.findall(line):
+        size = cell_len(word)
+        if used + size <= width:
+            lines[-1] += word
+            used += size
+        elif bare := word.lstrip():
+            if cell_len(bare) > width or not used:
+                lines[-1:] = chop_cells(lines[-1] + word, width)
+            else:
+                lines.append(bare)
+            used = cell_len(lines[-1])
+    return lines
+
+
+def paragraph(text: str, ink: Ink, width: int, lead: Span = ("", "plain")) -> list[Line]:
+    """Wrapped text that hangs from `lead`."""
+    indent: Span = (" " * cell_len(lead[0]), "plain")
+    lines = wrap(text, width - len(indent[0]))
+    return [[indent if number else lead, (line, ink)] for number, line in enumerate(lines)]

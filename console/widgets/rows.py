@@ -1,0 +1,105 @@
+"""A list with a cursor that stays on its item when the rows are reordered."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.strip import Strip
+
+from console.text import Line, paragraph
+from console.widgets.lines import Inked
+
+Item = TypeVar("Item")
+
+
+@dataclass
+class CursorMoved(Message):
+    rows: Inked
+
+
+@dataclass
+class RowChosen(Message):
+    rows: Inked
+
+
+class Rows(Inked, Generic[Item], can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "move(1)", show=False),
+        Binding("up,k", "move(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("home,g", "move(-1000000000)", show=False),
+        Binding("end,G", "move(1000000000)", show=False),
+        Binding("enter", "choose", show=False),
+    ]
+
+    def __init__(
+        self, key: Callable[[Item], Hashable], row: Callable[[Item, int], Line], *, id: str
+    ) -> None:
+        super().__init__(id=id)
+        self._key = key
+        self._row = row
+        self._items: Sequence[Item] = ()
+        self._cursor = 0
+        self._when_empty = ""
+
+    @property
+    def current(self) -> Item | None:
+        return self._items[self._cursor] if self._items else None
+
+    def show(self, items: Sequence[Item], when_empty: str = "") -> None:
+        before = self.current
+        in_view = 0 <= self._cursor - self.scroll_offset.y < max(self.size.height, 1)
+        self._items, self._when_empty = items, when_empty
+        self.virtual_size = Size(0, len(items))
+        found = None if before is None else self._index_of(self._key(before))
+        self._place(found or 0, reveal=in_view or found is None)
+
+    def select(self, key: Hashable) -> None:
+        if (index := self._index_of(key)) is not None:
+            self.action_move(index - self._cursor)
+
+    def _index_of(self, key: Hashable) -> int | None:
+        return next((at for at, item in enumerate(self._items) if self._key(item) == key), None)
+
+    def _place(self, index: int, reveal: bool = True) -> None:
+        self._cursor = max(min(index, len(self._items) - 1), 0)
+        if reveal and self.size.height:
+            row = Region(0, self._cursor, 1, 1)
+            self.scroll_to_region(row, animate=False, immediate=True, force=True)
+        self.refresh()
+
+    def action_move(self, rows: int) -> None:
+        self._place(self._cursor + rows)
+        self.post_message(CursorMoved(self))
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * self.size.height)
+
+    def action_choose(self) -> None:
+        if self._items:
+            self.post_message(RowChosen(self))
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset and (index := offset.y + self.scroll_offset.y) < len(self._items):
+            self.action_move(index - self._cursor)
+            if event.chain == 2:
+                self.action_choose()
+
+    def render_line(self, y: int) -> Strip:
+        index, width = self.scroll_offset.y + y, self.line_width
+        if not self._items:
+            hint = paragraph(self._when_empty, "muted", width, (" ", "plain"))
+            return self.draw(hint[y] if y < len(hint) else [])
+        if index >= len(self._items):
+            return self.draw([])
+        row = self._row(self._items[index], width - 2)
+        if index != self._cursor:
+            return self.draw([(" ", "plain"), *row])
+        # The arrow marks the cursor where there is no colour.
+        return self.draw([("▸", "strong"), *row], self.get_component_rich_style("ink--cursor"))

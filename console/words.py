@@ -1,0 +1,134 @@
+"""How figures and states are put, the same way on every screen and in every log."""
+
+import time
+
+from console.text import Ink, Line, Span
+from engine import Attempt, Run, Tally
+
+MARKS: dict[str, Span] = {
+    "passed": ("✓", "good"),
+    "failed": ("✗", "bad"),
+    "error": ("!", "warn"),
+    "cancelled": ("⊘", "muted"),
+    "running": ("●", "accent"),
+    "queued": ("·", "muted"),
+}
+STATUS_INKS: dict[str, Ink] = {"running": "accent", "interrupted": "warn"}
+
+
+def now() -> float:
+    return time.time()
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{max(seconds, 0):.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def rough_duration(seconds: float) -> str:
+    """For figures that tick, and would flicker if they were exact."""
+    if seconds < 60:
+        return f"{max(int(seconds), 0)}s"
+    return f"{int(seconds // 60)}m" if seconds < 3600 else duration(seconds)
+
+
+def amount(count: float) -> str:
+    if count < 1000:
+        return f"{count:.0f}"
+    return f"{count / 1000:.1f}k" if count < 999_950 else f"{count / 1e6:.1f}M"
+
+
+def percent(share: float) -> str:
+    """Rounded, but never to none or all unless that is so."""
+    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def clock_time(moment: float, pattern: str = "%H:%M:%S") -> str:
+    return time.strftime(pattern, time.localtime(moment))
+
+
+def state(attempt: Attempt) -> str:
+    """A key of MARKS."""
+    if attempt.outcome != "pending":
+        return attempt.outcome
+    return "running" if attempt.running else "queued"
+
+
+def trial_name(attempt: Attempt, run: Run) -> str:
+    return f"{attempt.task} #{attempt.repeat}" if run.spec.repeats > 1 else attempt.task
+
+
+def result(attempt: Attempt) -> str:
+    """A few words on where an attempt stands, beyond its mark."""
+    if attempt.error:
+        return f"{attempt.error.kind}: {attempt.error.message}"
+    if attempt.outcome == "pending":
+        return attempt.phase
+    if attempt.outcome == "cancelled":
+        return attempt.stop_reason or "cancelled"
+    parts = [] if attempt.stop_reason == "done" else [(attempt.stop_reason or "").replace("_", " ")]
+    if attempt.outcome == "failed":
+        tests = f"{attempt.tests_passed} of {attempt.tests_total} tests"
+        parts.append(tests if attempt.tests_total else f"reward {attempt.reward:g}")
+    return ", ".join(parts)
+
+
+def actor(run: Run) -> str:
+    """Who is being scored."""
+    agent, model = run.spec.agent, run.spec.model
+    if not model:
+        return agent
+    return model if agent == "builtin" else f"{agent} {model}"
+
+
+def counts(tally: Tally, running: int = 0) -> Line:
+    """Passed and failed always; the rest when there are any."""
+    waiting = tally.pending - running
+    parts = [
+        ("passed", f"{tally.passed:,} passed", True),
+        ("failed", f"{tally.failed:,} failed", True),
+        ("error", plural(tally.error, "error"), tally.error),
+        ("cancelled", f"{tally.cancelled:,} cancelled", tally.cancelled),
+        ("running", f"{running:,} running", running),
+        ("queued", f"{waiting:,} queued", waiting),
+    ]
+    line: Line = []
+    for name, text, shown in parts:
+        if shown:
+            line += [MARKS[name], (f" {text}  ", "plain")]
+    return line
+
+
+def scores(tally: Tally) -> Line:
+    """The headline, and beside it each other reading that differs from it."""
+    line: Line = [
+        (f"score {percent(tally.first_verdict)}", "strong"),
+        (f" ({tally.passed_first}/{tally.planned} first verdict)", "muted"),
+    ]
+    if tally.of_graded is not None and tally.graded < tally.planned:
+        line.append((f" · {percent(tally.of_graded)} of {tally.graded} graded", "muted"))
+    if tally.passed_last != tally.passed_first:
+        line.append((f" · {percent(tally.after_reruns)} after reruns", "muted"))
+    return line
+
+
+def attempt_facts(attempt: Attempt, moment: float) -> str:
+    calls = ",".join(f"{name}:{count}" for name, count in sorted(attempt.tool_calls.items()))
+    facts = {
+        "turns": attempt.turns,
+        "calls": calls or "-",
+        "duration": duration(attempt.duration(moment)),
+        "waited": duration(attempt.waited_seconds) if attempt.waited_seconds else None,
+        "exit": "-" if attempt.exit_code is None else attempt.exit_code,
+        "stop": attempt.stop_reason or "-",
+        "reward": None if attempt.reward is None else f"{attempt.reward:g}",
+    }
+    return " ".join(f"{name}={value}" for name, value in facts.items() if value is not None)
