@@ -3,10 +3,11 @@
 import traceback
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from console import words
@@ -21,6 +22,7 @@ from engine import Engine
 class RolldeckApp(App[None]):
     TITLE = "rolldeck"
     CSS_PATH = "app.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
     def __init__(self, engine: Engine, run_id: str | None = None) -> None:
         super().__init__()

@@ -120,4 +120,4 @@ def key(
 
 
 HELP = key("question_mark", "help", "help", "Show the keys")
-QUIT = key("q,ctrl+c", "app.quit", "quit", "Quit; asks first if a run is live", shown_as="q")
+QUIT = key("q", "app.quit", "quit", "Quit; asks first if a run is live")

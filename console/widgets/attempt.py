@@ -27,6 +27,7 @@ class AttemptPane(LineView, can_focus=True):
         self._transcript = TranscriptLines(Layout(0))
         self._laid_out = 0
         self._expanded = False
+        self._frame: object = None
         self.tab: Tab = "Transcript"
 
     @property
@@ -72,8 +73,11 @@ class AttemptPane(LineView, can_focus=True):
     def redraw(self) -> None:
         if self.line_width <= 0:
             return
-        self.border_subtitle = self._tab_bar()
-        self.border_title = Content(self._title())
+        # Setting a border's label repaints the whole pane, even to the same text.
+        frame = (self._title(), self.tab, self.line_width)
+        if frame != self._frame:
+            self._frame = frame
+            self.border_title, self.border_subtitle = Content(frame[0]), self._tab_bar()
         self.show(self._content(*self._subject) if self._subject else [])
 
     def _content(self, run: Run, trial: Trial, attempt: Attempt) -> list[Line]:

@@ -6,6 +6,7 @@ from typing import ClassVar, get_args
 from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -18,14 +19,25 @@ class Inked(ScrollView):
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"ink--{ink}" for ink in (*get_args(Ink), "cursor")}
 
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._drawn: LRUCache[object, Strip] = LRUCache(512)
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._drawn.clear()
+
     @property
     def line_width(self) -> int:
         return self.scrollable_content_region.width
 
     def draw(self, line: Line, highlight: Style | None = None) -> Strip:
-        base = self.rich_style + highlight
-        segments = [Segment(text, base + self._ink(ink) + highlight) for text, ink in line if text]
-        return Strip(segments).adjust_cell_length(self.line_width, base)
+        key = (self.line_width, highlight, *line)
+        if (strip := self._drawn.get(key)) is None:
+            base = self.rich_style + highlight
+            segments = [Segment(text, base + self._ink(ink) + highlight) for text, ink in line]
+            strip = self._drawn[key] = Strip(segments).adjust_cell_length(self.line_width, base)
+        return strip
 
     def _ink(self, ink: Ink) -> Style:
         return self.get_component_rich_style(f"ink--{ink}")
@@ -48,13 +60,17 @@ class LineView(Inked):
         self._lines: Sequence[Line] = ()
 
     def show(self, lines: Sequence[Line]) -> None:
-        self._lines = lines
+        before, self._lines = self._lines, lines
         at_tail = self._at_tail
         self.virtual_size = Size(0, len(lines))
         if self._follows and at_tail:
             self.jump(self.max_scroll_y)
         self._at_tail = at_tail
-        self.refresh()
+        # A token changes one line. Repainting only that is what keeps streaming cheap.
+        top = self.scroll_offset.y
+        for index in range(top, top + self.size.height):
+            if before[index : index + 1] != lines[index : index + 1]:
+                self.refresh_line(index)
 
     def jump(self, y: int) -> None:
         self.scroll_to(y=y, animate=False, immediate=True, force=True)

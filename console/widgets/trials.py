@@ -37,7 +37,8 @@ class TrialList(Rows[Trial]):
         self._longest_name = self._longest_name or max(map(cell_len, names))
         self.show(trials, "No trial matches the filter. Esc clears it.")
         shown = f" {len(trials)} of {len(report.trials)}" if query else ""
-        self.border_title = f"Trials{shown}"
+        if self.border_title != f"Trials{shown}":
+            self.border_title = f"Trials{shown}"
 
     def _trial_row(self, trial: Trial, width: int) -> Line:
         attempt, moment = trial.latest, words.now()
@@ -45,7 +46,7 @@ class TrialList(Rows[Trial]):
         status, status_ink = _status(attempt, moment)
         figures = _figures(attempt, moment) if width >= 50 else ""
         room = width - 3 - len(figures)
-        name_width = min(self._longest_name + 3, max(room - 14, room // 2))
+        name_width = min(self._longest_name + 3, max(room - 12, room // 2))
         retried = f" ↻{attempt.number}" if attempt.number > 1 else ""
         name = cell(words.trial_name(attempt, self._run), name_width - len(retried)).rstrip()
         return [
