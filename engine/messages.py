@@ -13,17 +13,19 @@ class Frozen(BaseModel):
 
 
 class Usage(Frozen):
-    """Token counts. `input_tokens` includes the cached ones."""
+    """Token counts. `input_tokens` includes those read from a cache or written to one."""
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
         )
 
 
@@ -40,6 +42,12 @@ class ToolCall(Frozen):
         except (ValueError, RecursionError):
             return None
         return value if isinstance(value, dict) else None
+
+
+class Image(Frozen):
+    media_type: str
+    data: str
+    """Base64."""
 
 
 class SystemMessage(Frozen):
@@ -71,6 +79,7 @@ class ToolResult(Frozen):
     call_id: Text
     name: Text
     text: Text
+    images: tuple[Image, ...] = ()
     is_error: bool = False
     exit_code: int | None = None
     seconds: float = 0.0

@@ -7,9 +7,10 @@ from engine.errors import InputError
 from engine.providers.backoff import SharedBackoff
 from engine.providers.exchange import Timeouts
 from engine.providers.http import Endpoint, HttpProvider
-from engine.providers.profiles import ProviderSettings, check_url, find_profile
+from engine.providers.profiles import ProviderSettings, find_profile
 from engine.providers.protocol import Provider
 from engine.spec import RunSpec
+from engine.urls import check_url
 
 SCRIPTED = "scripted"
 

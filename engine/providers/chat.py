@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from engine.errors import ProviderError
 from engine.messages import AssistantMessage, Draft, Message, ToolCall, ToolResult, Usage
+from engine.providers.profiles import ProviderSettings
 from engine.providers.protocol import Request
 from engine.providers.wire import EncodedOnce, Json, dump, with_array
 
@@ -17,12 +18,12 @@ _CONTROL_BYTES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 class ChatWire:
     path = "/chat/completions"
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, profile: ProviderSettings) -> None:
         self._model = model
         self._encoded = EncodedOnce(lambda message: dump(_encode(message)))
 
-    def auth_headers(self, secret: str) -> dict[str, str]:
-        return {"Authorization": f"Bearer {secret}"}
+    def headers(self, secret: str | None) -> dict[str, str]:
+        return {"Authorization": f"Bearer {secret}"} if secret else {}
 
     def body(self, request: Request) -> bytes:
         fields: Json = {"model": self._model, "stream": True}

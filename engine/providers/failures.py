@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from engine.errors import AuthError, Fault, ProviderError
-from engine.providers.protocol import ContextOverflow
+from engine.providers.protocol import ContextOverflow, Unauthorized
 from engine.text import shorten
 
 _OVERFLOW = re.compile(
@@ -31,7 +31,7 @@ class Busy(ProviderError):
 def http_failure(status: int, headers: Mapping[str, str], body: str) -> Fault:
     message = f"HTTP {status}: {_explanation(body)}"
     if status in (401, 403):
-        return AuthError(message)
+        return Unauthorized(message) if status == 401 else AuthError(message)
     if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body)):
         return ContextOverflow(message)
     by_status = status in (408, 409, 429) or status >= 500

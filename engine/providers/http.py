@@ -1,31 +1,25 @@
 """A model behind an HTTP API: connections, credentials and retries."""
 
 import asyncio
-import ipaddress
 import itertools
-import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 
 import httpx
 
 from engine.concurrency import uninterrupted
 from engine.errors import Fault
+from engine.http_client import new_client
 from engine.messages import AssistantMessage
 from engine.providers.backoff import SharedBackoff, delay_for
-from engine.providers.chat import ChatWire
 from engine.providers.exchange import Timeouts, exchange
 from engine.providers.failures import Busy
+from engine.providers.formats import WIRES
 from engine.providers.profiles import ProviderSettings
 from engine.providers.protocol import Listener, Request
-from engine.providers.wire import Wire
 from engine.records import Attempt
-
-WIRES = {"chat": ChatWire}
 
 _LONGEST_RATE_LIMIT = 1800.0
 
@@ -64,7 +58,7 @@ class HttpModel:
         self._client = client
         self._key = key
         self._backoff = backoff
-        self._wire: Wire = WIRES[endpoint.profile.api](endpoint.model)
+        self._wire = WIRES[endpoint.profile.api](endpoint.model, endpoint.profile)
 
     async def complete(self, request: Request, listener: Listener) -> AssistantMessage:
         body, began = self._wire.body(request), time.monotonic()
@@ -102,8 +96,7 @@ class HttpModel:
     async def _send(self, body: bytes, listener: Listener) -> AssistantMessage:
         profile, reader = self._endpoint.profile, self._wire.reader()
         headers = httpx.Headers({"Content-Type": "application/json"})
-        if self._key:
-            headers.update(self._wire.auth_headers(self._key))
+        headers.update(self._wire.headers(self._key))
         headers.update(profile.headers)
         request = self._client.build_request(
             "POST", f"{profile.base_url}{self._wire.path}", content=body, headers=headers
@@ -112,26 +105,3 @@ class HttpModel:
         return await exchange(
             self._client, request, reader, timeouts, lambda: listener.streaming(reader.draft)
         )
-
-
-async def new_client(url: str) -> httpx.AsyncClient:
-    tls, agent = await asyncio.to_thread(_client_basics)
-    return httpx.AsyncClient(
-        verify=tls,
-        headers={"User-Agent": agent},
-        timeout=httpx.Timeout(None, connect=30),
-        # A proxy from the environment could not reach this machine's loopback.
-        trust_env=not _is_loopback(httpx.URL(url).host),
-    )
-
-
-@cache
-def _client_basics() -> tuple[ssl.SSLContext, str]:
-    return httpx.create_ssl_context(), f"rolldeck/{version('rolldeck')}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,31 +1,28 @@
 """Providers as `config.toml` describes them, and the ones that are built in."""
 
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
+from engine.auth.settings import OAuthSettings
 from engine.errors import InputError
 from engine.messages import Frozen
 from engine.text import suggest
+from engine.urls import Url
 
-
-def check_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise ValueError("should be a URL such as http://127.0.0.1:8080/v1")
-    if parts.username or parts.password:
-        raise ValueError("should not hold a password, since it is recorded; use api_key_env")
-    return url.rstrip("/")
-
-
-Url = Annotated[str, AfterValidator(check_url)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+
+
+class Price(Frozen):
+    """US dollars for a million tokens."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
 
 
 class ProviderSettings(Frozen):
@@ -37,6 +34,9 @@ class ProviderSettings(Frozen):
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     max_retries: int = Field(default=5, ge=0)
     retry_delay: float = Field(default=1.0, ge=0, le=60)
+    oauth: OAuthSettings | None = None
+    prices: dict[str, Price] = Field(default_factory=dict)
+    """By model name."""
 
 
 BUILT_IN = {

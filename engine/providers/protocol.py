@@ -5,13 +5,21 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from engine.errors import ProviderError
+from engine.errors import AuthError, ProviderError
 from engine.messages import AssistantMessage, Draft, Message
 from engine.records import Attempt
 
 
 class ContextOverflow(ProviderError):
     """The conversation no longer fits. Sending it again cannot help."""
+
+
+class QuotaExhausted(ProviderError):
+    """The account has no credit left. Only the operator can mend that."""
+
+
+class Unauthorized(AuthError):
+    """HTTP 401. A fresh token may be accepted."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,12 @@ class ToolSpec:
 class Request:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
+    max_tokens: int | None = None
+    """A hard cap on the reply, reasoning included. None leaves it to the provider's settings."""
+    effort: str | None = None
+    """How hard to reason. None leaves it to the provider's settings."""
+    cache_key: str | None = None
+    """Requests with the same key start with the same prompt."""
 
 
 class Listener(Protocol):

@@ -1,0 +1,1 @@
+"""Keys, OAuth device login, refresh and the secret store."""

@@ -1,0 +1,49 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from engine import Engine
+from tests.support.chat_server import ChatServer
+from tests.support.tasks import TaskFolders
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has its own ROLLDECK_HOME, and none of the user's settings or secrets."""
+    for name in list(os.environ):
+        if name.startswith("ROLLDECK_") and not name.startswith("ROLLDECK_TEST_"):
+            monkeypatch.delenv(name)
+    folder = tmp_path / "home"
+    folder.mkdir()
+    monkeypatch.setenv("ROLLDECK_HOME", str(folder))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    (folder / "config.toml").write_text("[providers.local]\nretry_delay = 0.001\nmax_retries = 2\n")
+    return folder
+
+
+@pytest.fixture
+async def engine(home):
+    async with Engine(home) as opened:
+        yield opened
+
+
+@pytest.fixture
+def tasks(tmp_path):
+    return TaskFolders(tmp_path / "tasks")
+
+
+@pytest.fixture
+async def model():
+    async with ChatServer() as server:
+        yield server

@@ -1,0 +1,102 @@
+"""Chat Completions, refusing what OpenAI, Kimi or DeepSeek would."""
+
+import json
+import re
+import secrets
+
+from tests.support.model_server import ModelServer, Refused, pieces, require
+
+USAGE = {
+    "prompt_tokens": 100,
+    "completion_tokens": 10,
+    "prompt_tokens_details": {"cached_tokens": 40},
+}
+
+
+class ChatServer(ModelServer):
+    path = "/chat/completions"
+
+    def __init__(self):
+        super().__init__()
+        self._reasoned = set()
+
+    def check(self, body, headers):
+        require(body.get("model") and body.get("messages"), "model and messages are required")
+        require(body.get("tools") != [], "tools may not be empty")
+        require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
+        unanswered = []
+        for message in body["messages"]:
+            if message["role"] == "tool":
+                require(message["tool_call_id"] in unanswered, "a tool message answers no call")
+                require(isinstance(message["content"], str), "a tool message is text only")
+                unanswered.remove(message["tool_call_id"])
+                continue
+            require(not unanswered, "every tool call must be answered first")
+            if message["role"] == "assistant":
+                self._check_reply(message)
+                unanswered = [call["id"] for call in message.get("tool_calls", [])]
+            else:
+                require(message["content"], "content may not be empty")
+        require(not unanswered, "every tool call must be answered")
+
+    def _check_reply(self, message):
+        require(message.get("content") or message.get("tool_calls"), "the message is empty")
+        require(message.get("content") is None or message["content"].strip(), "blank content")
+        reasoning = message.get("reasoning_content")
+        require(not re.search(r"[\x00-\x08]", reasoning or ""), "control bytes in reasoning")
+        for call in message.get("tool_calls", []):
+            if call["id"] in self._reasoned:
+                require(reasoning is not None, "reasoning_content is missing")
+            try:
+                json.loads(call["function"]["arguments"])
+            except ValueError:
+                raise Refused("arguments are not JSON") from None
+
+    def turns(self, body):
+        return sum(message["role"] == "assistant" for message in body["messages"])
+
+    def _calls(self, reply):
+        calls = [
+            {
+                "id": f"call_{secrets.token_hex(4)}",
+                "type": "function",
+                "function": {"name": name, "arguments": arguments},
+            }
+            for name, arguments in reply.raw_calls()
+        ]
+        if reply.reasoning is not None:
+            self._reasoned.update(call["id"] for call in calls)
+        return calls
+
+    def events(self, reply, body):
+        deltas = [{"role": "assistant", "content": None}]
+        if reply.reasoning is not None:
+            deltas += [{"reasoning_content": each} for each in pieces(reply.reasoning) or [""]]
+        deltas += [{"content": each} for each in pieces(reply.text)]
+        for index, call in enumerate(self._calls(reply)):
+            function = call["function"]
+            opening = call | {"index": index, "function": function | {"arguments": ""}}
+            deltas.append({"tool_calls": [opening]})
+            deltas += [
+                {"tool_calls": [{"index": index, "function": {"arguments": each}}]}
+                for each in pieces(function["arguments"])
+            ]
+        chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+        chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": _finish(reply)}]})
+        chunks.append({"choices": [], "usage": USAGE})
+        return [*(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks), "data: [DONE]\n\n"]
+
+    def whole(self, reply, body):
+        message = {"role": "assistant", "content": reply.text or None}
+        if reply.reasoning is not None:
+            message["reasoning_content"] = reply.reasoning
+        if reply.calls:
+            message["tool_calls"] = self._calls(reply)
+        choice = {"index": 0, "message": message, "finish_reason": _finish(reply)}
+        return {"choices": [choice], "usage": USAGE}
+
+
+def _finish(reply):
+    if reply.cut_off:
+        return "length"
+    return "tool_calls" if reply.calls else "stop"
