@@ -1,6 +1,6 @@
-"""What a provider needs from whoever holds its secret."""
+"""What a provider needs from whoever holds its secret, and what the operator is shown."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 from engine.messages import Frozen
 
@@ -14,6 +14,26 @@ class TokenStatus(Frozen):
     failures: int = 0
 
 
+class DeviceCode(Frozen):
+    """To log in, the operator opens `url` and confirms `user_code`."""
+
+    user_code: str
+    url: str
+    expires_at: float
+
+
+class LoginStatus(Frozen):
+    provider: str
+    method: Literal["none", "key", "oauth"]
+    ready: bool
+    """Logged in, or the key is set, or neither is needed. The server is not asked."""
+    store: Literal["environment", "keyring", "file"] | None = None
+    expires_at: float | None = None
+    """Of the access token. One that has lapsed is refreshed when it is next needed."""
+    problem: str | None = None
+    """Why it is not ready, and what to run or set."""
+
+
 class Credentials(Protocol):
     async def secret(self) -> str | None:
         """A secret that is good now, or None if the provider needs none.
@@ -23,7 +43,10 @@ class Credentials(Protocol):
         ...
 
     async def renew(self, rejected: str) -> bool:
-        """The provider answered 401 to `rejected`. Returns whether there is now another to try."""
+        """The provider answered 401 to `rejected`. Returns whether there is now another to try.
+
+        Raises as `secret` does, if a refresh was needed and failed.
+        """
         ...
 
     async def keep_fresh(self) -> None:
