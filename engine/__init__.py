@@ -1,5 +1,6 @@
 """rolldeck's engine. The names exported here are its public interface; submodules are private."""
 
+from engine.auth.protocol import DeviceCode, LoginStatus, TokenStatus
 from engine.demo import demo_spec
 from engine.errors import HistoryError, InputError, RolldeckError
 from engine.events import (
@@ -17,6 +18,7 @@ from engine.messages import (
     Draft,
     Entry,
     Note,
+    Review,
     SystemMessage,
     ToolCall,
     ToolResult,
@@ -24,9 +26,12 @@ from engine.messages import (
     Usage,
     UserMessage,
 )
+from engine.providers.meter import ProviderStatus
 from engine.records import (
     Attempt,
     AttemptError,
+    Checkpoint,
+    Pause,
     Run,
     RunReport,
     RunSummary,
@@ -46,13 +51,19 @@ __all__ = [
     "AttemptError",
     "AttemptFinished",
     "AttemptStarted",
+    "Checkpoint",
+    "DeviceCode",
     "Draft",
     "Engine",
     "Entry",
     "Event",
     "HistoryError",
     "InputError",
+    "LoginStatus",
     "Note",
+    "Pause",
+    "ProviderStatus",
+    "Review",
     "RolldeckError",
     "Run",
     "RunChanged",
@@ -62,6 +73,7 @@ __all__ = [
     "SystemMessage",
     "Tally",
     "TestResult",
+    "TokenStatus",
     "ToolCall",
     "ToolResult",
     "Transcript",

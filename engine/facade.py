@@ -1,20 +1,23 @@
 """The engine as its users see it: commands in, events out."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self
 
 from filelock import BaseFileLock
 
+from engine.auth.logins import Logins
+from engine.auth.protocol import DeviceCode, LoginStatus
 from engine.concurrency import uninterrupted
 from engine.errors import InputError
 from engine.events import Alert, EventBus, Subscription
 from engine.history.store import History
 from engine.messages import Transcript
 from engine.providers.catalog import Providers
-from engine.records import Attempt, Origin, Run, RunReport, RunSummary, Trial, Verification
+from engine.providers.meter import ProviderStatus
+from engine.records import Attempt, Origin, Pause, Run, RunReport, RunSummary, Trial, Verification
 from engine.runs.launch import first_report, references, reload_tasks
 from engine.runs.ownership import Ownership
 from engine.runs.plan import Plan, Planner, Progress
@@ -41,7 +44,10 @@ class Engine:
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or default_home()
         self.settings = load_settings(self.home)
-        self._planner = Planner(self.home, self.settings, Providers(self.settings.providers))
+        self._logins = Logins(self.home, self.settings.providers)
+        providers = Providers(self.settings.providers, self._logins)
+        self._planner = Planner(self.home, self.settings, providers)
+        self._attended = False
         self._bus = EventBus()
         self._live: dict[str, LiveRun] = {}
         self._drivers: dict[str, asyncio.Task[None]] = {}
@@ -88,16 +94,44 @@ class Engine:
         """Give each trial another attempt, ahead of the queue. An ended run comes back to life."""
         return await self._enqueue(run, trials, "retry", progress)
 
-    async def resume(self, run: str, progress: Progress = _quietly) -> list[Attempt]:
-        """Run the trials that have no verdict."""
+    async def resume(
+        self, run: str, progress: Progress = _quietly, *, max_cost: float | None = None
+    ) -> list[Attempt]:
+        """Run the trials that have no verdict, with a new cost limit if one is given."""
         trials = [trial for trial in (await self.report(run)).trials if not trial.verdicts]
-        return await self._enqueue(run, trials, "resume", progress)
+        return await self._enqueue(run, trials, "resume", progress, max_cost)
+
+    def attend(self, attended: bool) -> None:
+        """Say whether someone is watching. If so a paused run waits; if not it stops, resumably."""
+        self._attended = attended
+        for live in self._live.values():
+            live.gate.attend(attended)
+
+    async def pause(self, run: str) -> None:
+        """Hold back new attempts and model calls. It lasts only while the engine is attended."""
+        (await self._live_run(run)).gate.shut(Pause(reason="operator", message="by the operator"))
+
+    async def unpause(self, run: str, *, max_cost: float | None = None) -> None:
+        """Go on, with a new cost limit if one is given. A cause that remains pauses it again."""
+        gate = (await self._live_run(run)).gate
+        gate.max_cost = self._checked(max_cost) or gate.max_cost
+        gate.open()
+
+    async def login(self, provider: str, show: Callable[[DeviceCode], None]) -> LoginStatus:
+        """Log in by device code. Runs that were paused for this login go on."""
+        status = await self._logins.login(provider, show)
+        for gate in (live.gate for live in self._live.values()):
+            if gate.pause and (gate.pause.reason, gate.pause.provider) == ("login", provider):
+                gate.open()
+        return status
+
+    async def logout(self, provider: str) -> bool:
+        """Returns whether there was a login."""
+        return await self._logins.logout(provider)
 
     async def cancel(self, run: str, attempt_id: str | None = None) -> None:
         """Cancel one attempt, or with no id the whole run. Events tell when it has stopped."""
-        live = self._live.get(await self._resolve(run))
-        if live is None:
-            raise InputError(f"run {run} is not live in this process")
+        live = await self._live_run(run)
         await (live.cancel(attempt_id) if attempt_id else live.cancel_all())
 
     async def interrupt(self) -> None:
@@ -147,11 +181,37 @@ class Engine:
     async def verification(self, attempt_id: str) -> Verification | None:
         return await self._history.verification(attempt_id)
 
+    async def provider_status(self, run: str) -> ProviderStatus | None:
+        """None unless the run is live here and uses a model."""
+        live = self._live.get(await self._resolve(run))
+        return live.provider_status() if live else None
+
+    async def logins(self) -> list[LoginStatus]:
+        return await self._logins.status()
+
+    def _checked(self, max_cost: float | None) -> float | None:
+        return (
+            max_cost
+            if max_cost is None
+            else self.settings.spec(source="", max_cost=max_cost).max_cost
+        )
+
+    async def _live_run(self, run: str) -> LiveRun:
+        live = self._live.get(await self._resolve(run))
+        if live is None:
+            raise InputError(f"run {run} is not live in this process")
+        return live
+
     async def _resolve(self, run: str) -> str:
         return run if run in self._live else await self._history.resolve(well_formed(run))
 
     async def _enqueue(
-        self, run: str, trials: Sequence[Trial], origin: Origin, progress: Progress
+        self,
+        run: str,
+        trials: Sequence[Trial],
+        origin: Origin,
+        progress: Progress,
+        max_cost: float | None = None,
     ) -> list[Attempt]:
         run_id = await self._resolve(run)
         if not trials:
@@ -159,12 +219,12 @@ class Engine:
         async with self._reopening:
             live = self._live.get(run_id)
             if live is None or not live.accepting:
-                live = await self._reopen(run_id, progress)
+                live = await self._reopen(run_id, progress, self._checked(max_cost))
             added = live.enqueue(trials, origin)
         await self._history.save(*added)
         return added
 
-    async def _reopen(self, run_id: str, progress: Progress) -> LiveRun:
+    async def _reopen(self, run_id: str, progress: Progress, max_cost: float | None) -> LiveRun:
         if ending := self._drivers.get(run_id):
             await asyncio.wait([ending])
         await self._ownership.close_abandoned()
@@ -172,7 +232,9 @@ class Engine:
         try:
             report = await self._history.report(run_id)
             tasks = await asyncio.to_thread(reload_tasks, await self._history.tasks(run_id))
-            spec = report.run.spec.model_copy(update={"sandbox": report.run.sandbox})
+            run = report.run.model_copy(update={"max_cost": max_cost or report.run.max_cost})
+            report = report.model_copy(update={"run": run})
+            spec = run.spec.model_copy(update={"sandbox": run.sandbox, "max_cost": run.max_cost})
             plan = await self._planner.plan(spec, tasks, progress)
         except BaseException:
             lock.release()
@@ -191,6 +253,7 @@ class Engine:
                 del self._live[run_id]
                 lock.release()
 
+        live.gate.attended = self._attended
         self._live[run_id] = live
         self._drivers[run_id] = asyncio.create_task(drive())
         return live

@@ -19,6 +19,8 @@ class Usage(Frozen):
     output_tokens: int = 0
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    cost: float | None = 0.0
+    """US dollars. None is unknown, and makes any sum unknown."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -26,6 +28,7 @@ class Usage(Frozen):
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
         )
 
 
@@ -57,6 +60,7 @@ class SystemMessage(Frozen):
 
 class UserMessage(Frozen):
     role: Literal["user"] = "user"
+    kind: Literal["task", "checkpoint", "compaction", "operator"] = "task"
     text: Text
 
 
@@ -93,6 +97,51 @@ class Note(Frozen):
     text: Text
 
 
+class Judgement(Frozen):
+    """What the LLM judge was asked, and what came of it."""
+
+    prompt: Text
+    reply: Text = ""
+    decision: Literal["continue", "reflect", "escalate"] | None = None
+    failure: Literal["execution_failed", "parse_failed", "invalid_decision"] | None = None
+    reason: Text = ""
+    next_action: Text = ""
+    confidence: float | None = None
+    usage: Usage = Usage()
+    seconds: float = 0.0
+
+
+Trigger = Literal["batch", "claim", "empty"]
+
+
+class Review(Frozen):
+    """Reflection's decision about one turn, and all that led to it. The agent never sees it."""
+
+    role: Literal["review"] = "review"
+    trigger: Trigger
+    skipped: Text | None = None
+    """Why the gate stayed shut. None means that the turn was judged."""
+    tool_calls: int = 0
+    stalled: float = 0.0
+    score: int = 0
+    signals: tuple[Text, ...] = ()
+    progress: dict[str, int] = Field(default_factory=dict)
+    paths: tuple[Text, ...] = ()
+    code_fired: bool | None = None
+    judge_skipped: Text | None = None
+    judge: Judgement | None = None
+    source: Literal["code", "llm"] | None = None
+    """Whose verdict stood."""
+    checkpoint: bool = False
+    final_number: int | None = None
+    """Its place among the checkpoints after a claim or an empty turn."""
+
+    @property
+    def summary(self) -> str:
+        fixed = {"claim": "completion claim", "empty": "empty turn"}
+        return fixed.get(self.trigger) or ", ".join(self.signals)
+
+
 Message = SystemMessage | UserMessage | AssistantMessage | ToolResult
 
 
@@ -101,7 +150,7 @@ class Entry(Frozen):
 
     turn: int
     at: float
-    item: Annotated[Message | Note, Field(discriminator="role")]
+    item: Annotated[Message | Note | Review, Field(discriminator="role")]
 
 
 class Draft(Frozen):

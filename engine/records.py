@@ -13,10 +13,19 @@ from engine.text import Text
 
 Outcome = Literal["passed", "failed", "error", "cancelled", "pending"]
 Phase = Literal[
-    "queued", "building", "starting", "thinking", "waiting", "tool", "grading", "cleanup", "ended"
+    "queued",
+    "building",
+    "starting",
+    "thinking",
+    "waiting",
+    "tool",
+    "judging",
+    "grading",
+    "cleanup",
+    "ended",
 ]
 Origin = Literal["launch", "auto-retry", "retry", "resume"]
-RunStatus = Literal["running", "finished", "cancelled", "interrupted"]
+RunStatus = Literal["running", "finished", "cancelled", "interrupted", "paused"]
 
 VERDICTS: tuple[Outcome, ...] = ("passed", "failed")
 
@@ -47,6 +56,12 @@ class Verification(Frozen):
     seconds: float = 0.0
 
 
+class Checkpoint(Frozen):
+    turn: int
+    at: float
+    summary: Text
+
+
 class Attempt(Frozen):
     """One execution of a trial. Times are seconds since the epoch."""
 
@@ -68,13 +83,16 @@ class Attempt(Frozen):
     tests_total: int = 0
 
     turns: int = 0
-    checkpoints: int = 0
+    checkpoint_log: tuple[Checkpoint, ...] = ()
+    compactions: int = 0
     tool_calls: dict[Text, int] = Field(default_factory=dict)
     usage: Usage = Usage()
+    judge_usage: Usage = Usage()
+    judge_seconds: float = 0.0
     exit_code: int | None = None
     """Of the agent's own program, for agents that are one."""
     waited_seconds: float = 0.0
-    """Time spent backing off from the provider."""
+    """Time spent backing off from the provider, or paused."""
 
     sandbox_id: str | None = None
     artifacts: Text | None = None
@@ -82,6 +100,14 @@ class Attempt(Frozen):
     active_at: float | None = None
     deadline: float | None = None
     finished_at: float | None = None
+
+    @property
+    def checkpoints(self) -> int:
+        return len(self.checkpoint_log)
+
+    @property
+    def total_usage(self) -> Usage:
+        return self.usage + self.judge_usage
 
     @property
     def running(self) -> bool:
@@ -166,6 +192,12 @@ class TaskRef(Frozen):
     digest: str
 
 
+class Pause(Frozen):
+    reason: Literal["login", "quota", "cost", "operator"]
+    message: Text
+    provider: Text | None = None
+
+
 class Run(Frozen):
     id: str
     name: Text
@@ -179,6 +211,10 @@ class Run(Frozen):
     versions: dict[str, Text] = Field(default_factory=dict)
     notices: tuple[Text, ...] = ()
     """What the operator was told at launch."""
+    pause: Pause | None = None
+    """Why a live run is waiting, or why one with the status `paused` stopped."""
+    max_cost: float | None = None
+    """The limit in force. It starts as the spec's, and may be raised."""
 
 
 class RunSummary(Frozen):
@@ -199,6 +235,7 @@ class RunSummary(Frozen):
             "model": run.spec.model,
             "sandbox": run.sandbox,
             "notices": list(run.notices),
+            "pause": run.pause and run.pause.model_dump(),
             "counts": tally.model_dump(include=outcomes),
             "score": {
                 "first_verdict": tally.first_verdict,
@@ -218,6 +255,11 @@ class RunReport(Frozen):
     def tally(self) -> Tally:
         return Tally.of(self.trials)
 
+    @property
+    def usage(self) -> Usage:
+        """Of every attempt so far, judges included."""
+        return sum((a.total_usage for t in self.trials for a in t.attempts if a.turns), Usage())
+
     def to_json(self) -> dict[str, Any]:
         """What `rolldeck show --json` prints."""
         trials = [
@@ -229,12 +271,14 @@ class RunReport(Frozen):
             }
             for trial in self.trials
         ]
-        return RunSummary(run=self.run, tally=self.tally).to_json() | {"trials": trials}
+        summary = RunSummary(run=self.run, tally=self.tally).to_json()
+        return summary | {"usage": self.usage.model_dump(), "trials": trials}
 
 
 def _attempt_json(attempt: Attempt) -> dict[str, Any]:
     hidden = {"run_id", "task", "repeat", "phase", "active_at", "deadline", "parent_turn"}
-    fields = attempt.model_dump(mode="json", exclude=hidden)
+    fields = attempt.model_dump(mode="json", exclude=hidden | {"checkpoint_log"})
+    fields["checkpoints"] = attempt.checkpoints
     if attempt.error:
         fields["error"] = {"kind": attempt.error.kind, "message": attempt.error.message}
     return fields

@@ -8,8 +8,11 @@ import platformdirs
 from pydantic import Field
 
 from engine.providers.profiles import ProviderSettings
+from engine.reflection.settings import ReflectionSettings
 from engine.spec import RunOptions, RunSpec
 from engine.validation import validate, validate_file
+
+_TABLES = {"providers"}
 
 
 class Settings(RunOptions):
@@ -20,7 +23,7 @@ class Settings(RunOptions):
         """A run with these settings as its defaults. A flag that is None was not given."""
         defaults = self.model_dump(include=set(RunOptions.model_fields))
         given = {name: value for name, value in flags.items() if value is not None}
-        return validate(RunSpec, defaults | given, lambda key: "--" + key.replace("_", "-"))
+        return validate(RunSpec, _overlaid(defaults, given), _flag)
 
 
 def default_home() -> Path:
@@ -33,13 +36,37 @@ def default_home() -> Path:
 def load_settings(home: Path) -> Settings:
     path = home / "config.toml"
     saved = validate_file(Settings, path) if path.exists() else Settings()
+    keys = [
+        *Settings.model_fields,
+        *(f"reflection_{key}" for key in ReflectionSettings.model_fields),
+    ]
     overrides = {
         key: value
-        for key in Settings.model_fields
-        if key != "providers" and (value := os.environ.get(_variable(key)))
+        for key in keys
+        if key not in _TABLES and (value := os.environ.get(_variable(key)))
     }
-    return validate(Settings, dict(saved) | overrides, _variable)
+    return validate(Settings, _overlaid(saved.model_dump(exclude_unset=True), overrides), _variable)
+
+
+def _overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`reflection` and `reflection_KEY` each change one key of the reflection table."""
+    merged = base | {"reflection": dict(base.get("reflection", {}))}
+    for name, value in changes.items():
+        table, _, key = name.partition("_")
+        if table == "reflection":
+            merged[table][key or "enabled"] = value
+        else:
+            merged[name] = value
+    return merged
+
+
+def _flat(key: str) -> str:
+    return key.removesuffix(".enabled").replace(".", "_")
+
+
+def _flag(key: str) -> str:
+    return "--" + _flat(key).replace("_", "-")
 
 
 def _variable(key: str) -> str:
-    return f"ROLLDECK_{key.upper()}"
+    return f"ROLLDECK_{_flat(key).upper()}"

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from engine.messages import Frozen
+from engine.reflection.settings import ReflectionSettings
 from engine.text import Text
 
 _NETWORK_SPELLINGS = {"none": "no-network", "bridge": "public"}
@@ -33,6 +34,8 @@ class RunOptions(Frozen):
     timeout_multiplier: Positive = 1.0
     request_timeout: Positive = 900.0
     silence_timeout: Positive = 300.0
+    max_cost: Positive | None = None
+    reflection: ReflectionSettings = ReflectionSettings()
 
 
 class RunSpec(RunOptions):

@@ -23,6 +23,15 @@ def shorten(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def cut_middle(text: str, limit: int) -> str:
+    """At most `limit` characters: the start and the end, with the cut marked."""
+    if len(text) <= limit:
+        return text
+    mark = "\n[… cut …]\n"
+    head = (limit - len(mark)) // 2
+    return text[:head] + mark + text[len(text) - (limit - len(mark) - head) :]
+
+
 def last_line(output: str) -> str:
     """Where programs usually say why they failed."""
     lines = output.strip().splitlines()

@@ -1,5 +1,6 @@
 """Addresses that the operator gives."""
 
+import ipaddress
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -17,6 +18,14 @@ def check_url(url: str) -> str:
     if parts.username or parts.password:
         raise ValueError("should not hold a password, since it is recorded; use api_key_env")
     return url.rstrip("/")
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 Url = Annotated[str, AfterValidator(check_url)]

@@ -8,6 +8,7 @@ from engine.tasks.model import Task
 class NopAgent:
     uses_model = False
     uses_solution = False
+    reflects = False
 
     def lacks(self, task: Task) -> list[str]:
         return []

@@ -13,6 +13,7 @@ from engine.text import CappedOutput
 class OracleAgent:
     uses_model = False
     uses_solution = True
+    reflects = False
 
     def lacks(self, task: Task) -> list[str]:
         return [] if task.solution else ["solution/solve.sh for the oracle to run"]

@@ -1,10 +1,10 @@
 """What an agent is, and what it is given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from engine.providers.protocol import Provider
+from engine.providers.protocol import ModelSource
 from engine.runs.recorder import Recorder
 from engine.sandboxes.protocol import Sandbox
 from engine.spec import RunSpec
@@ -17,12 +17,14 @@ class Assignment:
     spec: RunSpec
     sandbox: Sandbox
     recorder: Recorder
-    provider: Provider | None
+    providers: Mapping[str, ModelSource]
+    """By role: `agent`, and `reflection` if an LLM judge is wanted."""
 
 
 class Agent(Protocol):
     uses_model: bool
     uses_solution: bool
+    reflects: bool
 
     def lacks(self, task: Task) -> Sequence[str]:
         """Why this agent cannot attempt the task, if it cannot."""

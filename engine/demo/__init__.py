@@ -1,14 +1,17 @@
 """A run that needs nothing: our own small tasks, and a scripted model on loopback."""
 
 from engine.assets import asset
+from engine.reflection.settings import ReflectionSettings
 from engine.spec import RunSpec
 
 
-def demo_spec(*, paced: bool) -> RunSpec:
+def demo_spec(*, paced: bool, reflection: bool = True) -> RunSpec:
     """A paced demo streams at the speed of a real model, for someone to watch."""
     return RunSpec(
         source=str(asset("demo/tasks")),
         name="demo",
         model="scripted/demo" if paced else "scripted/demo-fast",
         sandbox="process",
+        concurrency=5,
+        reflection=ReflectionSettings(enabled=reflection, soft_stall=10 if paced else 4),
     )

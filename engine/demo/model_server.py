@@ -9,6 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
+from engine.demo.oauth_server import OAuthServer
 from engine.demo.scripts import Playbook, Turn
 
 ATTEMPT_HEADER = "X-Scripted-Attempt"
@@ -19,12 +20,20 @@ _TOKEN = 4
 
 
 class ModelServer:
-    def __init__(self, playbook: Playbook) -> None:
+    def __init__(self, playbook: Playbook, oauth: OAuthServer) -> None:
+        self._oauth = oauth
         self._playbook = playbook
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
+        if not self._oauth.accepts(
+            request.headers.get("Authorization", "").removeprefix("Bearer ")
+        ):
+            return web.json_response({"error": {"message": "the token has expired"}}, status=401)
         body = await request.json()
-        turn = self._playbook.next_turn(body["messages"], int(request.headers[ATTEMPT_HEADER]))
+        if "tools" in body:
+            turn = self._playbook.next_turn(body["messages"], int(request.headers[ATTEMPT_HEADER]))
+        else:
+            turn = self._playbook.verdict(body["messages"][0]["content"])
         paced = body["model"] == PACED_MODEL
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with contextlib.suppress(ConnectionError):  # The attempt was cancelled.
@@ -33,7 +42,7 @@ class ModelServer:
             for event in _events(turn, len(body["messages"]), request.content_length or 0):
                 await response.write(f"data: {json.dumps(event)}\n\n".encode())
                 if paced:
-                    await asyncio.sleep(random.uniform(0.015, 0.045))
+                    await asyncio.sleep(random.uniform(0.01, 0.04))
             await response.write(b"data: [DONE]\n\n")
         return response
 

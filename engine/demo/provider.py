@@ -1,48 +1,73 @@
-"""The `scripted` provider. It brings its own server, so a demo run can be retried any time."""
+"""The `scripted` provider. It brings its own servers, so a demo run can be retried any time."""
 
 import asyncio
+import dataclasses
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from engine.demo.model_server import ATTEMPT_HEADER, ModelServer
+from engine.auth.oauth import OAuthClient
+from engine.auth.tokens import OAuthCredentials
+from engine.concurrency import stop
+from engine.demo.model_server import ATTEMPT_HEADER, PACED_MODEL, ModelServer
+from engine.demo.oauth_server import OAuthServer
 from engine.demo.scripts import Playbook
-from engine.providers.backoff import SharedBackoff
 from engine.providers.exchange import Timeouts
-from engine.providers.http import Endpoint, HttpProvider
-from engine.providers.profiles import ProviderSettings
+from engine.providers.http import Account, Endpoint, connect
+from engine.providers.meter import ProviderStatus
+from engine.providers.pricing import find_pricer
+from engine.providers.profiles import Price, ProviderSettings
 from engine.providers.protocol import Model
 from engine.records import Attempt
 
+_MAKE_BELIEVE_PRICE = Price(input=3, output=15)
+
 
 class ScriptedProvider:
+    name = "scripted"
+    priced = True
+
     def __init__(self, model: str) -> None:
         self._model = model
-        self._backoff = SharedBackoff()
-        self._server: asyncio.Task[web.AppRunner] | None = None
+        self._account = Account(self.name)
+        self._starting: asyncio.Task[Endpoint] | None = None
+        self._runner: web.AppRunner | None = None
+        self._login: OAuthCredentials | None = None
+        self._refreshing: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def connect(self, attempt: Attempt) -> AsyncIterator[Model]:
-        self._server = self._server or asyncio.create_task(_serve())
-        port = (await asyncio.shield(self._server)).addresses[0][1]
-        profile = ProviderSettings(
-            base_url=f"http://127.0.0.1:{port}/v1", headers={ATTEMPT_HEADER: str(attempt.number)}
-        )
-        endpoint = Endpoint(profile, self._model, Timeouts(request=900, silence=300))
-        async with HttpProvider(endpoint, None, self._backoff).connect(attempt) as model:
+        self._starting = self._starting or asyncio.create_task(self._start())
+        endpoint = await asyncio.shield(self._starting)
+        headers = {ATTEMPT_HEADER: str(attempt.number)}
+        profile = endpoint.profile.model_copy(update={"headers": headers})
+        async with connect(dataclasses.replace(endpoint, profile=profile)) as model:
             yield model
 
+    def status(self) -> ProviderStatus:
+        return self._account.status(self._login.status() if self._login else None)
+
     async def close(self) -> None:
-        if self._server:
-            await (await self._server).cleanup()
+        await stop(*filter(None, (self._starting, self._refreshing)))
+        if self._runner:
+            await self._runner.cleanup()
 
-
-async def _serve() -> web.AppRunner:
-    model = ModelServer(await asyncio.to_thread(Playbook))
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", model.complete)
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    return runner
+    async def _start(self) -> Endpoint:
+        # Tokens last seconds, so that a short run shows several rotations.
+        oauth = OAuthServer(lifetime=30 if self._model == PACED_MODEL else 6, auto_approve=True)
+        model = ModelServer(await asyncio.to_thread(Playbook), oauth)
+        app = web.Application()
+        app.add_routes([web.post("/v1/chat/completions", model.complete), *oauth.routes()])
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        login = self._login = OAuthCredentials(OAuthClient(self.name, oauth.settings(origin)))
+        await login.login(lambda _: None)
+        self._refreshing = asyncio.create_task(login.keep_fresh())
+        profile = ProviderSettings(
+            base_url=f"{origin}/v1", prices={self._model: _MAKE_BELIEVE_PRICE}
+        )
+        pricer = await find_pricer(profile, self._model)
+        return Endpoint(self._account, login, profile, self._model, Timeouts(900, 300), pricer)

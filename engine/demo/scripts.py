@@ -1,5 +1,6 @@
 """What the scripted model says. It only talks: tools and verifiers decide what comes of it."""
 
+import json
 from typing import Any
 
 from pydantic import BaseModel
@@ -20,8 +21,19 @@ class Turn(BaseModel):
     call: list[Call] = []
 
 
+class Objection(BaseModel):
+    """What the scripted judge says, once, when it is asked about this kind of turn."""
+
+    trigger: str
+    reason: str
+    next_action: str
+
+
 class Script(BaseModel):
     turn: list[Turn]
+    judge: Objection | None = None
+    after_checkpoint: list[Turn] = []
+    """Played instead, if there is one, once a checkpoint has arrived."""
     rerun: list[Turn] = []
     """Played instead, if there is one, from a trial's second attempt on."""
 
@@ -42,5 +54,20 @@ class Playbook:
         if script is None:
             return _NO_SCRIPT
         turns = script.rerun if attempt > 1 and script.rerun else script.turn
-        played = sum(each["role"] == "assistant" for each in messages)
-        return turns[min(played, len(turns) - 1)]
+        roles = [each["role"] for each in messages[2:]]
+        if script.after_checkpoint and "user" in roles:
+            turns, roles = script.after_checkpoint, roles[roles.index("user") :]
+        return turns[min(roles.count("assistant"), len(turns) - 1)]
+
+    def verdict(self, prompt: str) -> Turn:
+        answer = {
+            "decision": "continue",
+            "reason": "Nothing calls for stopping it.",
+            "next_action": "-",
+        }
+        for instruction, script in self._by_instruction.items():
+            if (objection := script.judge) and instruction in prompt:
+                cues = (f"- trigger: {objection.trigger}\n", "- earlier checkpoints: 0\n")
+                if all(cue in prompt for cue in cues):
+                    answer = {"decision": "reflect", **objection.model_dump(exclude={"trigger"})}
+        return Turn(text=json.dumps(answer))

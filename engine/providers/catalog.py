@@ -1,12 +1,10 @@
 """Turning `PROVIDER/NAME` into something an agent can call."""
 
-import os
-from collections import defaultdict
-
+from engine.auth.logins import Logins
 from engine.errors import InputError
-from engine.providers.backoff import SharedBackoff
 from engine.providers.exchange import Timeouts
-from engine.providers.http import Endpoint, HttpProvider
+from engine.providers.http import Account, Endpoint, HttpProvider
+from engine.providers.pricing import find_pricer
 from engine.providers.profiles import ProviderSettings, find_profile
 from engine.providers.protocol import Provider
 from engine.spec import RunSpec
@@ -16,16 +14,17 @@ SCRIPTED = "scripted"
 
 
 class Providers:
-    """An engine's providers. Runs that use the same one share its back-off."""
+    """An engine's providers. Runs that use the same one share its login and its back-off."""
 
-    def __init__(self, configured: dict[str, ProviderSettings]) -> None:
+    def __init__(self, configured: dict[str, ProviderSettings], logins: Logins) -> None:
         self._configured = configured
-        self._backoffs: dict[str, SharedBackoff] = defaultdict(SharedBackoff)
+        self._logins = logins
+        self._accounts: dict[str, Account] = {}
 
-    def open(self, spec: RunSpec) -> Provider:
+    async def open(self, model: str, spec: RunSpec) -> Provider:
         """Raises InputError for what can be found wrong without sending a request."""
-        name, _, model = (spec.model or "").partition("/")
-        if not model:
+        name, _, bare = model.partition("/")
+        if not bare:
             raise InputError(
                 "give the model as --model PROVIDER/NAME, such as --model openai/gpt-5, "
                 "or --model local/NAME --base-url URL for a server of your own"
@@ -33,10 +32,20 @@ class Providers:
         if name == SCRIPTED:
             from engine.demo.provider import ScriptedProvider
 
-            return ScriptedProvider(model)
-        profile = self._profile(name, spec.base_url)
-        endpoint = Endpoint(profile, model, Timeouts(spec.request_timeout, spec.silence_timeout))
-        return HttpProvider(endpoint, _api_key(name, profile), self._backoffs[name])
+            return ScriptedProvider(bare)
+        # --base-url is the address of the agent's provider. Another's key must not be sent there.
+        same_provider = (spec.model or "").startswith(f"{name}/")
+        profile = self._profile(name, spec.base_url if same_provider else None)
+        return HttpProvider(
+            Endpoint(
+                account=self._accounts.setdefault(name, Account(name)),
+                credentials=await self._logins.credentials(name),
+                profile=profile,
+                model=bare,
+                timeouts=Timeouts(spec.request_timeout, spec.silence_timeout),
+                pricer=await find_pricer(profile, bare),
+            )
+        )
 
     def _profile(self, name: str, base_url: str | None) -> ProviderSettings:
         profile = find_profile(name, self._configured)
@@ -51,14 +60,3 @@ class Providers:
                 f"or set base_url under [providers.{name}] in config.toml"
             )
         return profile
-
-
-def _api_key(name: str, profile: ProviderSettings) -> str | None:
-    if not profile.api_key_env:
-        return None
-    key = os.environ.get(profile.api_key_env, "").strip()
-    if not key:
-        raise InputError(f"provider '{name}' needs a key: set {profile.api_key_env}")
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{profile.api_key_env} holds characters that no key has; copy it again")
-    return key

@@ -1,15 +1,15 @@
 """A model behind an HTTP API: connections, credentials and retries."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
 
 import httpx
 
-from engine.concurrency import uninterrupted
+from engine.auth.protocol import Credentials, TokenStatus
+from engine.concurrency import stop, uninterrupted
 from engine.errors import Fault
 from engine.http_client import new_client
 from engine.messages import AssistantMessage
@@ -17,91 +17,146 @@ from engine.providers.backoff import SharedBackoff, delay_for
 from engine.providers.exchange import Timeouts, exchange
 from engine.providers.failures import Busy
 from engine.providers.formats import WIRES
+from engine.providers.meter import Meter, ProviderStatus
+from engine.providers.pricing import Pricer, priced
 from engine.providers.profiles import ProviderSettings
-from engine.providers.protocol import Listener, Request
+from engine.providers.protocol import Listener, Request, Unauthorized
 from engine.records import Attempt
 
 _LONGEST_RATE_LIMIT = 1800.0
 
 
 @dataclass(frozen=True)
+class Account:
+    """What everyone who uses one provider shares."""
+
+    name: str
+    backoff: SharedBackoff = field(default_factory=SharedBackoff)
+    meter: Meter = field(default_factory=Meter)
+
+    def status(self, token: TokenStatus | None) -> ProviderStatus:
+        return self.meter.status(self.name, token, self.backoff.remaining)
+
+
+@dataclass(frozen=True)
 class Endpoint:
+    account: Account
+    credentials: Credentials
     profile: ProviderSettings
     model: str
     timeouts: Timeouts
+    pricer: Pricer | None
 
 
 class HttpProvider:
-    def __init__(self, endpoint: Endpoint, key: str | None, backoff: SharedBackoff) -> None:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.name = endpoint.account.name
+        self.priced = endpoint.pricer is not None
         self._endpoint = endpoint
-        self._key = key
-        self._backoff = backoff
+        self._refreshing: asyncio.Task[None] | None = None
 
-    @asynccontextmanager
-    async def connect(self, attempt: Attempt) -> AsyncIterator["HttpModel"]:
-        # A client for each attempt: one pool slows with many streams, and can leak on a cancel.
-        client = await new_client(self._endpoint.profile.base_url or "")
-        try:
-            yield HttpModel(self._endpoint, client, self._key, self._backoff)
-        finally:
-            await uninterrupted(client.aclose())
+    def connect(self, attempt: Attempt) -> AbstractAsyncContextManager["HttpModel"]:
+        credentials = self._endpoint.credentials
+        self._refreshing = self._refreshing or asyncio.create_task(credentials.keep_fresh())
+        return connect(self._endpoint)
+
+    def status(self) -> ProviderStatus:
+        return self._endpoint.account.status(self._endpoint.credentials.status())
 
     async def close(self) -> None:
-        return
+        if self._refreshing:
+            await stop(self._refreshing)
+
+
+@asynccontextmanager
+async def connect(endpoint: Endpoint) -> AsyncIterator["HttpModel"]:
+    # A client for each attempt: one pool slows with many streams, and can leak on a cancel.
+    client = await new_client(endpoint.profile.base_url or "")
+    try:
+        yield HttpModel(endpoint, client)
+    finally:
+        await uninterrupted(client.aclose())
 
 
 class HttpModel:
-    def __init__(
-        self, endpoint: Endpoint, client: httpx.AsyncClient, key: str | None, backoff: SharedBackoff
-    ) -> None:
-        self._endpoint = endpoint
+    def __init__(self, endpoint: Endpoint, client: httpx.AsyncClient) -> None:
         self._client = client
-        self._key = key
-        self._backoff = backoff
+        self._endpoint = endpoint
+        self._account = endpoint.account
         self._wire = WIRES[endpoint.profile.api](endpoint.model, endpoint.profile)
 
     async def complete(self, request: Request, listener: Listener) -> AssistantMessage:
         body, began = self._wire.body(request), time.monotonic()
-        for failures in itertools.count(1):
-            if self._backoff.remaining:
+        failures = limited = 0
+        while True:
+            if self._account.backoff.remaining:
                 with listener.waiting(None):
-                    await self._backoff.wait()
+                    await self._account.backoff.wait()
             sent = time.monotonic()
             try:
-                reply = await self._send(body, listener)
-            except Fault as fault:
-                listener.streaming(None)
-                if self._key:
-                    fault.args = (str(fault).replace(self._key, "[key]"),)
-                delay = self._delay(fault, failures, time.monotonic() - began)
-                with listener.waiting(f"{fault}; again in {delay:.1f}s", time.monotonic() - sent):
-                    await asyncio.sleep(delay)
-            else:
-                return reply.model_copy(update={"seconds": time.monotonic() - sent})
-        raise AssertionError("unreachable")
+                return self._counted(await self._send_signed(body, listener), sent)
+            except Busy as busy:
+                limited += 1
+                fault, delay = str(busy), self._hold_everyone(busy, limited, began)
+            except Fault as error:
+                failures += 1
+                fault, delay = str(error), self._delay(error, failures)
+            with listener.waiting(f"{fault}; again in {delay:.1f}s", time.monotonic() - sent):
+                await asyncio.sleep(delay)
 
-    def _delay(self, fault: Fault, failures: int, elapsed: float) -> float:
-        """Seconds until the next try. Raises the fault if there should be none."""
-        profile = self._endpoint.profile
-        delay = delay_for(failures, profile.retry_delay)
-        if isinstance(fault, Busy):
-            delay = max(delay if fault.retry_after is None else fault.retry_after, 0.05)
-            if elapsed + delay > _LONGEST_RATE_LIMIT:
-                raise fault
-            self._backoff.hold(delay)
-        elif not fault.transient or failures > profile.max_retries:
-            raise fault
+    def _counted(self, reply: AssistantMessage, sent: float) -> AssistantMessage:
+        seconds = time.monotonic() - sent
+        self._account.meter.add_reply(seconds, reply.usage.output_tokens)
+        usage = priced(reply.usage, self._endpoint.pricer)
+        return reply.model_copy(update={"seconds": seconds, "usage": usage})
+
+    def _hold_everyone(self, busy: Busy, times: int, began: float) -> float:
+        """A rate limit is waited out by the clock, not by a count of tries."""
+        self._account.meter.rate_limits += 1
+        guess = delay_for(times, self._endpoint.profile.retry_delay)
+        delay = guess if busy.retry_after is None else max(busy.retry_after, guess / 10)
+        if time.monotonic() - began + delay > _LONGEST_RATE_LIMIT:
+            raise busy
+        self._account.backoff.hold(delay)
         return delay
 
-    async def _send(self, body: bytes, listener: Listener) -> AssistantMessage:
-        profile, reader = self._endpoint.profile, self._wire.reader()
+    def _delay(self, fault: Fault, failures: int) -> float:
+        self._account.meter.failures += 1
+        if not fault.transient or failures > self._endpoint.profile.max_retries:
+            raise fault
+        return delay_for(failures, self._endpoint.profile.retry_delay)
+
+    async def _send_signed(self, body: bytes, listener: Listener) -> AssistantMessage:
+        credentials = self._endpoint.credentials
+        secret = await credentials.secret()
+        try:
+            return await self._send(body, secret, listener)
+        except Unauthorized:
+            if not (secret and await credentials.renew(secret)):
+                raise
+        return await self._send(body, await credentials.secret(), listener)
+
+    async def _send(self, body: bytes, secret: str | None, listener: Listener) -> AssistantMessage:
+        endpoint, reader = self._endpoint, self._wire.reader()
         headers = httpx.Headers({"Content-Type": "application/json"})
-        headers.update(self._wire.headers(self._key))
-        headers.update(profile.headers)
-        request = self._client.build_request(
-            "POST", f"{profile.base_url}{self._wire.path}", content=body, headers=headers
-        )
-        timeouts = self._endpoint.timeouts
-        return await exchange(
-            self._client, request, reader, timeouts, lambda: listener.streaming(reader.draft)
-        )
+        for more in (
+            self._wire.headers(secret),
+            endpoint.credentials.headers(),
+            endpoint.profile.headers,
+        ):
+            headers.update(more)
+        url = f"{endpoint.profile.base_url}{self._wire.path}"
+        request = self._client.build_request("POST", url, content=body, headers=headers)
+        try:
+            return await exchange(
+                self._client,
+                request,
+                reader,
+                endpoint.timeouts,
+                lambda: listener.streaming(reader.draft),
+            )
+        except Fault as fault:
+            listener.streaming(None)
+            if secret:  # Some providers quote the key that they refuse.
+                fault.args = (str(fault).replace(secret, "[secret]"),)
+            raise

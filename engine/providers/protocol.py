@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from engine.errors import AuthError, ProviderError
 from engine.messages import AssistantMessage, Draft, Message
+from engine.providers.meter import ProviderStatus
 from engine.records import Attempt
 
 
@@ -57,9 +58,16 @@ class Model(Protocol):
         ...
 
 
-class Provider(Protocol):
+class ModelSource(Protocol):
+    def connect(self, attempt: Attempt) -> AbstractAsyncContextManager[Model]: ...
+
+
+class Provider(ModelSource, Protocol):
     """Serves one model to all the attempts of a run."""
 
-    def connect(self, attempt: Attempt) -> AbstractAsyncContextManager[Model]: ...
+    name: str
+    priced: bool
+
+    def status(self) -> ProviderStatus: ...
 
     async def close(self) -> None: ...

@@ -12,6 +12,7 @@ from engine.agents.protocol import Assignment
 from engine.errors import ErrorKind, Fault, HistoryError, ProviderError, SandboxError
 from engine.records import Attempt, AttemptError, Phase
 from engine.runs.environment import furnish, gather_artifacts
+from engine.runs.gate import Gate, GatedProvider
 from engine.runs.plan import Plan
 from engine.runs.recorder import Recorder
 from engine.sandboxes.protocol import Sandbox
@@ -28,18 +29,25 @@ _BLAME: dict[Phase, ErrorKind] = {
     "thinking": "agent",
     "waiting": "agent",
     "tool": "agent",
+    "judging": "agent",
     "grading": "verifier",
 }
 
 
 class AttemptRunner:
     def __init__(
-        self, plan: Plan, recorder: Recorder, sandboxes: SandboxRegistry, artifacts: Path
+        self,
+        plan: Plan,
+        recorder: Recorder,
+        sandboxes: SandboxRegistry,
+        gate: Gate,
+        artifacts: Path,
     ) -> None:
         self.recorder = recorder
         self._plan = plan
         self._task = plan.tasks[recorder.attempt.task]
         self._sandboxes = sandboxes
+        self._providers = {role: GatedProvider(p, gate) for role, p in plan.providers.items()}
         self._artifacts = artifacts
         self._scorer = scorer_for(self._task, plan.spec)
         self._work: asyncio.Task[None] | None = None
@@ -106,7 +114,7 @@ class AttemptRunner:
 
     async def _run_agent(self, sandbox: Sandbox) -> None:
         plan, recorder, limit = self._plan, self.recorder, self._task.agent_timeout
-        assignment = Assignment(self._task, plan.spec, sandbox, recorder, plan.provider)
+        assignment = Assignment(self._task, plan.spec, sandbox, recorder, self._providers)
         reason = "timeout"
         recorder.update(phase="thinking")
         async with recorder.clock.limit(limit and limit * plan.spec.timeout_multiplier):

@@ -27,6 +27,7 @@ def first_report(plan: Plan) -> RunReport:
         sandbox=plan.backend.name,
         isolated=plan.backend.isolated,
         notices=plan.notices,
+        max_cost=spec.max_cost,
         versions={
             "rolldeck": version("rolldeck"),
             "python": platform.python_version(),

@@ -11,6 +11,7 @@ from engine.agents.protocol import Agent
 from engine.errors import InputError, SandboxError
 from engine.providers.catalog import SCRIPTED, Providers
 from engine.providers.protocol import Provider
+from engine.reflection.settings import ReflectionSettings
 from engine.sandboxes import BACKENDS
 from engine.sandboxes.protocol import Backend, BackendOptions
 from engine.settings import Settings
@@ -27,7 +28,7 @@ class Plan:
     spec: RunSpec
     tasks: dict[str, Task]
     agent: Agent
-    provider: Provider | None
+    providers: dict[str, Provider]
     backend: Backend
     backend_version: str
     blocked: dict[str, str]
@@ -36,8 +37,8 @@ class Plan:
 
     async def close(self) -> None:
         await self.backend.close()
-        if self.provider:
-            await self.provider.close()
+        for provider in set(self.providers.values()):
+            await provider.close()
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Planner:
         agent = AGENTS.get(spec.agent)
         if agent is None:
             raise InputError(f"unknown agent '{spec.agent}'. {suggest(spec.agent, AGENTS)}")
-        provider = self.providers.open(spec) if agent.uses_model else None
+        spec = _as_used(spec, agent)
+        providers = await self._providers(spec) if agent.uses_model else {}
         passed = passed_variables(spec.pass_env)
         tasks = [
             each
@@ -69,8 +71,24 @@ class Planner:
             *_gaps(backend, runnable),
         )
         by_name = {task.name: task for task in tasks}
-        spec = spec if provider else spec.model_copy(update={"model": None})
-        return Plan(spec, by_name, agent, provider, backend, version, blocked, notices)
+        return Plan(spec, by_name, agent, providers, backend, version, blocked, notices)
+
+    async def _providers(self, spec: RunSpec) -> dict[str, Provider]:
+        models, reflection = {"agent": spec.model or ""}, spec.reflection
+        if reflection.enabled and reflection.llm_judge:
+            models["reflection"] = reflection.model or models["agent"]
+        opened = {
+            each: await self.providers.open(each, spec) for each in dict.fromkeys(models.values())
+        }
+        for model, provider in opened.items():
+            if spec.max_cost and not provider.priced:
+                name, _, bare = model.partition("/")
+                raise InputError(
+                    f"--max-cost needs the price of {model}. Give it in config.toml, in dollars "
+                    f'for a million tokens:\n  [providers.{name}.prices]\n  "{bare}" = '
+                    "{ input = 1.25, output = 10 }"
+                )
+        return {role: opened[model] for role, model in models.items()}
 
     async def _backend(
         self, spec: RunSpec, tasks: Sequence[Task], agent: Agent
@@ -94,6 +112,13 @@ class Planner:
                 problems.append(f"  {name}: {error}")
         advice = [] if spec.sandbox else ["Install or start one, or choose another with --sandbox."]
         raise InputError("\n".join(["no sandbox can run these tasks:", *problems, *advice]))
+
+
+def _as_used(spec: RunSpec, agent: Agent) -> RunSpec:
+    """The spec less what this agent has no use for, so that the record does not mislead."""
+    if not agent.reflects:
+        spec = spec.model_copy(update={"reflection": ReflectionSettings(enabled=False)})
+    return spec if agent.uses_model else spec.model_copy(update={"model": None})
 
 
 def _candidates(tasks: Sequence[Task], real_model: bool) -> list[str]:

@@ -14,11 +14,12 @@ from engine.messages import (
     Entry,
     Message,
     Note,
+    Review,
     ToolCall,
     ToolResult,
     Transcript,
 )
-from engine.records import Attempt, Verification
+from engine.records import Attempt, Checkpoint, Phase, Verification
 from engine.runs.clock import AgentClock
 
 
@@ -49,6 +50,14 @@ class Recorder:
             self._unanswered = self._unanswered[1:]
         self._append(message)
 
+    def review(self, review: Review) -> None:
+        self._append(review)
+        if review.judge:
+            self.update(judge_usage=self.attempt.judge_usage + review.judge.usage)
+        if review.checkpoint:
+            new = Checkpoint(turn=self.attempt.turns, at=time.time(), summary=review.summary)
+            self.update(checkpoint_log=(*self.attempt.checkpoint_log, new))
+
     def log(self, text: str) -> None:
         self._append(Note(text=text))
 
@@ -63,16 +72,31 @@ class Recorder:
 
     @contextmanager
     def waiting(self, reason: str | None, lost: float = 0.0) -> Iterator[None]:
-        phase, began = self.attempt.phase, time.monotonic() - lost
         if reason:
             self.warn(reason)
-        self.update(phase="waiting")
+        with self._excused("waiting", "waited_seconds", lost):
+            yield
+
+    @contextmanager
+    def judging(self) -> Iterator["SideListener"]:
+        with self._excused("judging", "judge_seconds"):
+            yield SideListener(self, "Judge")
+
+    @property
+    def excused_seconds(self) -> float:
+        return self.attempt.waited_seconds + self.attempt.judge_seconds
+
+    @contextmanager
+    def _excused(self, phase: Phase, tally: str, lost: float = 0.0) -> Iterator[None]:
+        """Time that is counted under `tally`, and not against the agent."""
+        before, began = self.attempt.phase, time.monotonic() - lost
+        self.update(phase=phase)
         try:
             with self.clock.stopped(refund=lost):
                 yield
         finally:
-            waited = self.attempt.waited_seconds + time.monotonic() - began
-            self.update(phase=phase, waited_seconds=waited)
+            seconds = getattr(self.attempt, tally) + time.monotonic() - began
+            self.update(phase=before, **{tally: seconds})
 
     def close_turn(self) -> None:
         """Keep what had arrived of a turn that was stopped midway."""
@@ -114,6 +138,23 @@ class Recorder:
         usage = self.attempt.usage + reply.usage
         self.update(turns=self.attempt.turns + 1, tool_calls=dict(calls), usage=usage)
 
-    def _append(self, item: Message | Note, turn: int | None = None) -> None:
+    def _append(self, item: Message | Note | Review, turn: int | None = None) -> None:
         self._entries.append(Entry(turn=turn or self.attempt.turns, at=time.time(), item=item))
         self._publish(self._changed)
+
+
+class SideListener:
+    """Follows a model call that is not a turn of the agent's. Only its troubles are recorded."""
+
+    def __init__(self, recorder: Recorder, caller: str) -> None:
+        self._recorder = recorder
+        self._caller = caller
+
+    def streaming(self, draft: Callable[[], Draft] | None) -> None:
+        return
+
+    @contextmanager
+    def waiting(self, reason: str | None, lost: float = 0.0) -> Iterator[None]:
+        if reason:
+            self._recorder.warn(f"{self._caller}: {reason}")
+        yield

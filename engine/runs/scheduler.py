@@ -17,8 +17,10 @@ from engine.events import (
     RunChanged,
 )
 from engine.history.store import History
+from engine.providers.meter import ProviderStatus
 from engine.records import Attempt, Origin, RunReport, RunStatus, Trial
 from engine.runs.attempt import RUN_LABEL, AttemptRunner, StopReason
+from engine.runs.gate import Gate
 from engine.runs.plan import Plan
 from engine.runs.recorder import Recorder
 from engine.sandboxes.registry import SandboxRegistry
@@ -37,7 +39,9 @@ class LiveRun:
         publish: Callable[[Event], None],
         artifacts: Path,
     ) -> None:
-        self.run = report.run.model_copy(update={"status": "running", "finished_at": None})
+        self.run = report.run.model_copy(
+            update={"status": "running", "finished_at": None, "pause": None}
+        )
         self.accepting = True
         """False once the run has begun to end. A retry then has to reopen it."""
         self._plan = plan
@@ -51,9 +55,17 @@ class LiveRun:
         self._changed = asyncio.Event()
         self._status: RunStatus = "finished"
         self._failure: BaseException | None = None
+        spent = sum(
+            each.total_usage.cost or 0 for trial in report.trials for each in trial.attempts
+        )
+        self.gate = Gate(spent, self.run.max_cost, self._on_gate_change)
 
     def report(self) -> RunReport:
         return RunReport(run=self.run, trials=tuple(self._trials.values()))
+
+    def provider_status(self) -> ProviderStatus | None:
+        provider = self._plan.providers.get("agent")
+        return provider.status() if provider else None
 
     def recorder(self, attempt_id: str) -> Recorder | None:
         runner = self._runners.get(attempt_id)
@@ -106,19 +118,39 @@ class LiveRun:
 
     async def _work_through_queue(self) -> None:
         async with asyncio.TaskGroup() as attempts:
-            while self._runners or (self._queue and self.accepting):
+            while True:
                 self._changed.clear()
                 while self._queue and self._has_room():
                     attempts.create_task(self._see_through(self._start(self._queue.popleft())))
+                if not self._runners and not self._will_go_on():
+                    break
                 await self._changed.wait()
+            if self.accepting and self.gate.pause and self._has_work_left():
+                self._status = "paused"
             self.accepting = False
 
     def _has_room(self) -> bool:
-        return self.accepting and len(self._runners) < self._plan.spec.concurrency
+        free = len(self._runners) < self._plan.spec.concurrency
+        return self.accepting and free and self.gate.is_open()
+
+    def _will_go_on(self) -> bool:
+        """With nothing running: whether someone may yet open the gate for what is queued."""
+        return bool(self._queue) and self.accepting and self.gate.attended
+
+    def _has_work_left(self) -> bool:
+        return any(trial.outcome in ("pending", "error") for trial in self._trials.values())
+
+    def _on_gate_change(self) -> None:
+        if self.accepting:
+            changes = {"pause": self.gate.pause, "max_cost": self.gate.max_cost}
+            self.run = self.run.model_copy(update=changes)
+            self._publish(RunChanged(self.run))
+            self._changed.set()
 
     def _start(self, attempt: Attempt) -> AttemptRunner:
         recorder = Recorder(attempt, self._history, self._publish)
-        runner = AttemptRunner(self._plan, recorder, self._sandboxes, self._artifacts / attempt.id)
+        artifacts = self._artifacts / attempt.id
+        runner = AttemptRunner(self._plan, recorder, self._sandboxes, self.gate, artifacts)
         self._runners[attempt.id] = runner
         recorder.update(phase="starting", started_at=time.time())
         self._publish(AttemptStarted(recorder.attempt))
@@ -174,7 +206,9 @@ class LiveRun:
             self._publish(Alert("cleanup", f"Could not delete every sandbox: {error}"))
 
     async def _record_end(self) -> None:
-        self.run = self.run.model_copy(update={"status": self._status, "finished_at": time.time()})
+        pause = self.gate.pause if self._status == "paused" else None
+        ending = {"status": self._status, "finished_at": time.time(), "pause": pause}
+        self.run = self.run.model_copy(update=ending)
         try:
             await self._history.save(run=self.run)
         finally:

@@ -29,6 +29,7 @@ class TaskFolders:
         return self.root / name
 
     def spec(self, model=None, **options):
-        """A run of every task: by the built-in agent if a model server is given, else the oracle."""
+        """A run of every task: by the built-in agent if given a model server, else the oracle."""
         agent = {"model": "local/m", "base_url": model.url} if model else {"agent": "oracle"}
+        options.setdefault("reflection", False)
         return RunSpec(**{"source": str(self.root), "sandbox": "process", **agent, **options})

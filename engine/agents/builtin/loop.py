@@ -1,60 +1,94 @@
 """The agent loop: ask the model, run its tool calls, and repeat until it makes none."""
 
+from contextlib import AsyncExitStack
+
+from engine.agents.builtin.compaction import Compactor
 from engine.agents.builtin.tools import TOOL_SPECS, Toolbox
 from engine.agents.protocol import Assignment
 from engine.assets import prompt
-from engine.messages import AssistantMessage, Message, SystemMessage, UserMessage
+from engine.messages import AssistantMessage, Message, SystemMessage, ToolResult, UserMessage
 from engine.providers.protocol import ContextOverflow, Model, Request
+from engine.reflection.reflector import Reflector
 from engine.tasks.model import Task
 
 
 class BuiltinAgent:
     uses_model = True
     uses_solution = False
+    reflects = True
 
     def lacks(self, task: Task) -> list[str]:
         return []
 
     async def run(self, assignment: Assignment) -> str:
-        assert assignment.provider
-        async with assignment.provider.connect(assignment.recorder.attempt) as model:
-            return await _Loop(assignment, model).run()
+        attempt, providers = assignment.recorder.attempt, assignment.providers
+        async with AsyncExitStack() as stack:
+            models = {
+                role: await stack.enter_async_context(provider.connect(attempt))
+                for role, provider in providers.items()
+            }
+            reflector = None
+            if assignment.spec.reflection.enabled:
+                reflector = Reflector(assignment, models.get("reflection"))
+                await reflector.begin()
+            return await _Loop(assignment, models["agent"], reflector).run()
 
 
 class _Loop:
-    def __init__(self, assignment: Assignment, model: Model) -> None:
+    def __init__(self, assignment: Assignment, model: Model, reflector: Reflector | None) -> None:
         self._model = model
+        self._reflector = reflector
         self._recorder = assignment.recorder
         self._max_turns = assignment.spec.max_turns
         self._tools = Toolbox(assignment.sandbox, assignment.task.agent_user, self._recorder)
+        self._compactor = Compactor()
         self._messages: list[Message] = []
         workdir = assignment.sandbox.paths.workdir
         self._say(SystemMessage(text=prompt("system").format(workdir=workdir)))
         self._say(UserMessage(text=assignment.task.instruction))
 
     async def run(self) -> str:
-        await self._recorder.commit()
         while self._recorder.attempt.turns != self._max_turns:
-            try:
-                reply = await self._ask()
-            except ContextOverflow as error:
-                if not self._recorder.attempt.turns:
-                    raise
-                self._recorder.warn(f"The conversation no longer fits: {error}")
-                return "context_overflow"
-            if not reply.tool_calls:
-                return "done" if reply.finish == "stop" else reply.finish
-            self._recorder.update(phase="tool")
-            for call in reply.tool_calls:
-                self._say(await self._tools.use(call))
             await self._recorder.commit()
+            reply = await self._ask()
+            results = await self._use_tools(reply)
+            checkpoint = None
+            if self._reflector:
+                checkpoint = await self._reflector.after_turn(reply, results, self._messages)
+            if checkpoint:
+                self._say(checkpoint)
+            elif not reply.tool_calls:
+                return "done" if reply.finish == "stop" else reply.finish
         return "max_turns"
 
     async def _ask(self) -> AssistantMessage:
         self._recorder.update(phase="thinking")
-        reply = await self._model.complete(Request(self._messages, TOOL_SPECS), self._recorder)
-        self._say(reply)
-        return reply
+        while True:
+            request = Request(self._messages, TOOL_SPECS, cache_key=self._recorder.attempt.id)
+            try:
+                reply = await self._model.complete(request, self._recorder)
+            except ContextOverflow as overflow:
+                self._make_room(overflow)
+            else:
+                self._say(reply)
+                return reply
+
+    def _make_room(self, overflow: ContextOverflow) -> None:
+        compacted = self._compactor.compact(self._messages)
+        if compacted is None:
+            raise overflow
+        before, (self._messages, note) = len(self._messages), compacted
+        self._recorder.warn(f"Compacted {before} messages to {len(self._messages)}: {overflow}")
+        self._recorder.add(note)
+        self._recorder.update(compactions=self._recorder.attempt.compactions + 1)
+
+    async def _use_tools(self, reply: AssistantMessage) -> list[ToolResult]:
+        results = []
+        for call in reply.tool_calls:
+            self._recorder.update(phase="tool")
+            results.append(await self._tools.use(call))
+            self._say(results[-1])
+        return results
 
     def _say(self, message: Message) -> None:
         self._messages.append(message)

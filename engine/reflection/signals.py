@@ -1,0 +1,83 @@
+"""The code judge: points for stalling, repeating and wandering."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from engine.reflection.actions import Action
+from engine.reflection.paths import TaskPaths
+from engine.reflection.settings import ReflectionSettings
+
+_WINDOW = 10
+_LOOP_CAP = 3
+
+
+@dataclass(frozen=True)
+class Score:
+    points: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Seen:
+    tool: str
+    fingerprint: str
+    error: str | None
+    path: str | None
+
+
+class Signals:
+    def __init__(self, settings: ReflectionSettings, paths: TaskPaths) -> None:
+        self._settings = settings
+        self._paths = paths
+        self._window: deque[_Seen] = deque(maxlen=_WINDOW)
+        self._touched: dict[str, None] = {}
+
+    def add(self, action: Action) -> None:
+        path = action.path
+        path = self._paths.absolute(path) if path else None
+        self._window.append(_Seen(action.tool, action.fingerprint, action.error_signature, path))
+        if path and not self._paths.is_scratch(path):
+            self._touched.pop(path, None)
+            self._touched[path] = None
+
+    def relevant_paths(self, limit: int) -> tuple[str, ...]:
+        """The task's targets, then what was touched, latest first."""
+        targets = {self._paths.absolute(each): each for each in self._paths.targets[:limit]}
+        others = [each for each in reversed(self._touched) if each not in targets]
+        return (*targets.values(), *others)[:limit]
+
+    def score(self, stalled: float) -> Score:
+        settings = self._settings
+        loops = self._loops()
+        stall = 2 * (stalled >= settings.soft_stall) + 2 * (stalled >= settings.hard_stall)
+        wandering = self._wandering()
+        length = f"{stalled / 60:.0f}m" if stalled >= 60 else f"{stalled:.0f}s"
+        notes = [f"stalled {length}"] * bool(stall) + list(loops) + ["wandering"] * wandering
+        return Score(stall + min(sum(loops.values()), _LOOP_CAP) + wandering, tuple(notes))
+
+    def _loops(self) -> dict[str, int]:
+        settings, window = self._settings, self._window
+        reads = (each.path for each in window if each.tool == "read")
+        writes = (each.path for each in window if each.tool in ("write", "edit"))
+        rules = (
+            ("same action", _most(each.fingerprint for each in window), settings.same_action, 2),
+            ("same error", _most(each.error for each in window), settings.same_error, 2),
+            ("same file read", _most(reads), settings.same_read, 1),
+            ("same file written", _most(writes), settings.same_write, 1),
+        )
+        return {
+            f"{name} ×{times}": points for name, times, limit, points in rules if times >= limit
+        }
+
+    def _wandering(self) -> bool:
+        touches = [each.path for each in self._window if each.path in self._touched]
+        if len(touches) < 4:
+            return False
+        if self._paths.targets:
+            return 2 * sum(self._paths.is_target(each or "") for each in touches) < len(touches)
+        return len(set(touches)) > 6
+
+
+def _most(values: Iterable[str | None]) -> int:
+    return max(Counter(filter(None, values)).values(), default=0)

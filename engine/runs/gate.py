@@ -1,0 +1,101 @@
+"""Pausing a run. While its gate is shut, no attempt starts and no model is called."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from engine.errors import AuthError, Fault
+from engine.messages import AssistantMessage
+from engine.providers.protocol import Listener, Model, Provider, QuotaExhausted, Request
+from engine.records import Attempt, Pause
+
+
+class Paused(Fault):
+    kind = "interrupted"
+
+
+_FAULTS: dict[str, type[Fault]] = {"login": AuthError, "quota": QuotaExhausted}
+
+
+class Gate:
+    """With someone watching, attempts wait at a shut gate. With nobody, they end there."""
+
+    def __init__(self, spent: float, max_cost: float | None, on_change: Callable[[], None]) -> None:
+        self.pause: Pause | None = None
+        self.max_cost = max_cost
+        self.attended = False
+        self._spent = spent
+        self._on_change = on_change
+        self._changed = asyncio.Event()
+
+    def shut(self, pause: Pause) -> None:
+        # Any other reason says more than the operator's own, which they know of.
+        if self.pause is None or self.pause.reason == "operator":
+            self.pause = pause
+            self._tell()
+
+    def open(self) -> None:
+        self.pause = None
+        self._tell()
+
+    def attend(self, attended: bool) -> None:
+        self.attended = attended
+        if not attended and self.pause and self.pause.reason == "operator":
+            self.pause = None
+        self._tell()
+
+    def spend(self, cost: float | None) -> None:
+        self._spent += cost or 0.0
+
+    def is_open(self) -> bool:
+        """Ask only with work in hand: a spent budget pauses the run when there is more to do."""
+        if self.max_cost is not None and self._spent >= self.max_cost:
+            text = f"${self._spent:.2f} is spent, and the limit is ${self.max_cost:.2f}"
+            self.shut(Pause(reason="cost", message=text))
+        return self.pause is None
+
+    async def pass_through(self, listener: Listener) -> None:
+        while not self.is_open():
+            assert self.pause
+            if not self.attended:
+                raise _FAULTS.get(self.pause.reason, Paused)(self.pause.message)
+            with listener.waiting(None):
+                await self._changed.wait()
+
+    def _tell(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+        self._on_change()
+
+
+class GatedProvider:
+    def __init__(self, provider: Provider, gate: Gate) -> None:
+        self._provider = provider
+        self._gate = gate
+
+    @asynccontextmanager
+    async def connect(self, attempt: Attempt) -> AsyncIterator[Model]:
+        async with self._provider.connect(attempt) as model:
+            yield _GatedModel(model, self._provider.name, self._gate)
+
+
+class _GatedModel:
+    def __init__(self, model: Model, provider: str, gate: Gate) -> None:
+        self._model = model
+        self._provider = provider
+        self._gate = gate
+
+    async def complete(self, request: Request, listener: Listener) -> AssistantMessage:
+        while True:
+            await self._gate.pass_through(listener)
+            try:
+                reply = await self._model.complete(request, listener)
+            except (AuthError, QuotaExhausted) as fault:
+                if fault.transient:
+                    raise
+                reason = "login" if isinstance(fault, AuthError) else "quota"
+                message = f"{self._provider}: {fault}"
+                self._gate.shut(Pause(reason=reason, message=message, provider=self._provider))
+            else:
+                self._gate.spend(reply.usage.cost)
+                return reply
