@@ -61,9 +61,12 @@ def attempts(trial: Trial, shown: Attempt, width: int) -> list[Line]:
     lines: list[Line] = []
     for attempt in trial.attempts:
         started = f" · {words.clock_time(attempt.started_at)}" if attempt.started_at else ""
-        usage = attempt.usage
-        tokens = f"{words.amount(usage.input_tokens)}→{words.amount(usage.output_tokens)}"
-        facts = f"{words.attempt_facts(attempt, words.now())} tokens={tokens} id={attempt.id}"
+        facts = f"{words.attempt_facts(attempt, words.now())} id={attempt.id}"
+        if attempt.usage.input_tokens:
+            facts += f"\nagent: {words.spending(attempt.usage)}"
+        if attempt.judge_seconds:
+            took = words.duration(attempt.judge_seconds)
+            facts += f"\njudge: {words.spending(attempt.judge_usage)}, {took}"
         lines.append(
             [
                 ("▸ " if attempt.id == shown.id else "  ", "strong"),

@@ -59,6 +59,21 @@ class RunCommands:
             question = Ask("Cancel the whole run?", detail, {"y": "cancel it"})
             self._ask(question, lambda _: self._engine.cancel(self._screen.run_id))
 
+    def pause(self) -> None:
+        if not (self._screen.report and self._is_live()):
+            return
+        run = self._screen.report.run
+        if run.pause is None:
+            self._send(self._engine.pause(run.id))
+        elif run.pause.reason == "cost" and run.max_cost:
+            base = max(run.max_cost, self._screen.report.usage.cost or 0)
+            limits = {"1": base * 1.25, "2": base * 2, "3": base * 5}
+            answers = {key: f"to {words.dollars(limit)}" for key, limit in limits.items()}
+            question = Ask("Raise the cost limit?", f"{run.pause.message}.", answers)
+            self._ask(question, lambda key: self._engine.unpause(run.id, max_cost=limits[key]))
+        else:
+            self._send(self._engine.unpause(run.id))
+
     def _is_live(self) -> bool:
         if self._screen.run_id in self._engine.live_runs:
             return True

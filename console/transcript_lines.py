@@ -7,12 +7,14 @@ from typing import Any
 from pydantic_core import from_json
 
 from console import words
+from console.review_lines import review_lines
 from console.text import Ink, Line, Span, one_line, paragraph
 from engine import (
     AssistantMessage,
     Draft,
     Entry,
     Note,
+    Review,
     SystemMessage,
     ToolCall,
     ToolResult,
@@ -28,6 +30,7 @@ _LIVE_CHARACTERS = 8000
 class Layout:
     width: int
     expanded: bool = False
+    why: bool = False
 
     def fold(self, lines: list[Line], keep: int = _FOLDED_LINES) -> list[Line]:
         if self.expanded or len(lines) <= keep + 1:
@@ -51,6 +54,8 @@ class TranscriptLines:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.lines: list[Line] = []
+        self.checkpoints: dict[int, int] = {}
+        """For each turn that drew a checkpoint, the checkpoint's line."""
         self._turn = 0
         self._unanswered: list[ToolCall] = []
 
@@ -59,6 +64,14 @@ class TranscriptLines:
         match item:
             case SystemMessage() if layout.expanded:
                 self.lines += [*layout.rule("System"), *layout.block(item.text, "muted"), []]
+            case UserMessage(kind="checkpoint" | "compaction"):
+                self.lines += layout.block(item.text, "muted") if layout.expanded else []
+            case Review():
+                if item.checkpoint:
+                    self.checkpoints[entry.turn] = len(self.lines)
+                self.lines += review_lines(
+                    item, layout.width, why=layout.why, expanded=layout.expanded
+                )
             case UserMessage():
                 self.lines += [*layout.rule("Task"), *layout.fold(_prose(item.text, layout), 24)]
             case AssistantMessage():
@@ -89,6 +102,7 @@ class TranscriptLines:
         layout, self._turn = self.layout, turn
         tokens = reply.usage.output_tokens
         cost = f"{words.amount(tokens)} tokens · {words.duration(reply.seconds)}" if tokens else ""
+        cost += f" · {words.dollars(reply.usage.cost)}" if reply.usage.cost else ""
         self.lines += [[], *layout.rule(f"Turn {turn}", cost)]
         if reply.reasoning and reply.reasoning.strip():
             self.lines += layout.fold(_thinking(reply.reasoning, layout), 6)

@@ -3,7 +3,7 @@
 import time
 
 from console.text import Ink, Line, Span
-from engine import Attempt, Run, Tally
+from engine import Attempt, Run, Tally, TokenStatus, Usage
 
 MARKS: dict[str, Span] = {
     "passed": ("✓", "good"),
@@ -13,7 +13,7 @@ MARKS: dict[str, Span] = {
     "running": ("●", "accent"),
     "queued": ("·", "muted"),
 }
-STATUS_INKS: dict[str, Ink] = {"running": "accent", "interrupted": "warn"}
+STATUS_INKS: dict[str, Ink] = {"running": "accent", "interrupted": "warn", "paused": "warn"}
 
 
 def now() -> float:
@@ -49,6 +49,33 @@ def amount(count: float) -> str:
 def percent(share: float) -> str:
     """Rounded, but never to none or all unless that is so."""
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "$?"
+    return f"${cost:.3f}" if 0 < cost < 0.095 else f"${cost:,.2f}"
+
+
+def spending(usage: Usage) -> str:
+    cached = (
+        f" ({percent(usage.cached_tokens / usage.input_tokens)} cached)"
+        if usage.cached_tokens and usage.input_tokens
+        else ""
+    )
+    cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
+    return f"{amount(usage.input_tokens)} in{cached}, {amount(usage.output_tokens)} out, {cost}"
+
+
+def time_left(token: TokenStatus) -> str:
+    seconds = token.expires_at - now()
+    if seconds <= 0:
+        return "expired"
+    return duration(seconds) if seconds >= 3600 else f"{int(seconds // 60)}:{int(seconds % 60):02}"
+
+
+def status(run: Run) -> str:
+    return "paused" if run.pause else run.status
 
 
 def clock_time(moment: float, pattern: str = "%H:%M:%S") -> str:
@@ -127,6 +154,8 @@ def attempt_facts(attempt: Attempt, moment: float) -> str:
         "calls": calls or "-",
         "duration": duration(attempt.duration(moment)),
         "waited": duration(attempt.waited_seconds) if attempt.waited_seconds else None,
+        "checkpoints": attempt.checkpoints or None,
+        "cost": dollars(attempt.total_usage.cost) if attempt.total_usage.input_tokens else None,
         "exit": "-" if attempt.exit_code is None else attempt.exit_code,
         "stop": attempt.stop_reason or "-",
         "reward": None if attempt.reward is None else f"{attempt.reward:g}",

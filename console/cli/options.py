@@ -16,3 +16,12 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document on standar
 Headless = Annotated[
     bool, Option("--headless", help="Log progress instead of opening the console.")
 ]
+MaxCost = Annotated[
+    float | None, Option(metavar="USD", help="Pause the run once it has cost this much in all.")
+]
+Reflection = Annotated[
+    bool | None,
+    Option(
+        "--reflection/--no-reflection", help="Challenge stalls and early claims. On by default."
+    ),
+]

@@ -148,6 +148,11 @@ def print_summary(report: RunReport) -> None:
     running = sum(words.state(trial.latest) == "running" for trial in report.trials)
     status: Span = (run.status, words.STATUS_INKS.get(run.status, "plain"))
     write([*describe_run(report), status], words.counts(tally, running), words.scores(tally))
+    if report.usage.input_tokens:
+        write([(f"tokens: {words.spending(report.usage)}", "muted")])
+    if run.pause:
+        write([(f"Paused: {one_line(run.pause.message)}", "warn")])
     if tally.graded < tally.planned and run.status != "running":
         left = words.plural(tally.planned - tally.graded, "trial")
-        write([(f"{left} without a verdict: `rolldeck resume {run.id}` runs them.", "muted")])
+        limit = " --max-cost USD" if run.pause and run.pause.reason == "cost" else ""
+        write([(f"{left} without a verdict. To go on: rolldeck resume {run.id}{limit}", "muted")])

@@ -81,6 +81,7 @@ class _Session:
         """None if it was interrupted before the run began."""
         async with contextlib.AsyncExitStack() as stack:
             log = RunLog(self._engine, stack)
+            self._engine.attend(console)
             starting = asyncio.ensure_future(start(self._engine))
             if not await self._until_signal(starting):
                 starting.cancel()
@@ -97,6 +98,7 @@ class _Session:
         """Returns whether it crashed. Runs then go on without it."""
         from console.app import RolldeckApp
 
+        self._engine.attend(True)
         app = RolldeckApp(self._engine, run_id)
         showing = asyncio.ensure_future(app.run_async())
         if not await self._until_signal(showing):
@@ -104,6 +106,7 @@ class _Session:
         await asyncio.wait([showing])
         crashed = bool(showing.exception() or app.return_code)
         if crashed:
+            self._engine.attend(False)
             log.skip()
             for live in self._engine.live_runs:
                 output.warn("The console crashed. The run goes on without it; Ctrl-C stops it.")

@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from console.cli.options import Globs, Headless, Json, RunName, Source
+from console.cli.options import Globs, Headless, Json, MaxCost, Reflection, RunName, Source
 
 if TYPE_CHECKING:
     from engine import Engine
 
 
-def demo(headless: Headless = False, json: Json = False) -> None:
+def demo(reflection: Reflection = None, headless: Headless = False, json: Json = False) -> None:
     """Run small bundled tasks against a scripted model. Needs no key or sandbox."""
     from console.cli import session
     from engine import demo_spec
 
     async def start(engine: "Engine") -> str:
-        spec = demo_spec(paced=session.opens_console(headless, json))
+        spec = demo_spec(
+            paced=session.opens_console(headless, json), reflection=reflection is not False
+        )
         return (await engine.launch(spec)).id
 
     raise Exit(session.work(start, headless, json))
@@ -68,6 +70,14 @@ def run(
     timeout_multiplier: Annotated[
         float | None, Option(metavar="X", help="Scale the start, agent and verifier timeouts.")
     ] = None,
+    max_cost: MaxCost = None,
+    reflection: Reflection = None,
+    reflection_model: Annotated[
+        str | None, Option(metavar="PROVIDER/NAME", help="The judge. Default: the agent's model.")
+    ] = None,
+    reflection_language: Annotated[
+        str | None, Option(metavar="en|zh", help="The language of checkpoints. Default en.")
+    ] = None,
     headless: Headless = False,
     json: Json = False,
 ) -> None:
@@ -93,13 +103,15 @@ def run(
     raise Exit(session.work(start, headless, json))
 
 
-def resume(run: RunName, headless: Headless = False, json: Json = False) -> None:
+def resume(
+    run: RunName, max_cost: MaxCost = None, headless: Headless = False, json: Json = False
+) -> None:
     """Run the trials of a run that have no verdict."""
     from console.cli import output, session
 
     async def start(engine: "Engine") -> str:
         run_id = (await engine.report(run)).run.id
-        if not await engine.resume(run_id, output.progress):
+        if not await engine.resume(run_id, output.progress, max_cost=max_cost):
             output.progress("Every trial already has a verdict.")
         return run_id
 

@@ -8,7 +8,8 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Input
 
-from console.screens.dialogs import Help
+from console.screens.dialogs import Ask, Help
+from console.screens.login import Login
 from console.text import printable
 from engine import Engine, Event, RolldeckError
 
@@ -78,6 +79,27 @@ class EngineScreen(Screen[None]):
             rows.setdefault(binding.tooltip, []).append(self.app.get_key_display(binding))
         self.app.push_screen(Help([(" ".join(keys), text) for text, keys in rows.items()]))
 
+    def login_wanted(self) -> str | None:
+        """The provider whose login is holding up what this screen shows."""
+        return None
+
+    async def action_login(self) -> None:
+        names = [each.provider for each in await self.engine.logins() if each.method == "oauth"]
+        if wanted := self.login_wanted():
+            self._log_in(wanted)
+        elif len(names) == 1:
+            self._log_in(names[0])
+        elif names:
+            answers = {str(number): name for number, name in enumerate(names[:9], 1)}
+            question = Ask("Log in to which provider?", "These have an oauth table.", answers)
+            self.app.push_screen(question, lambda key: self._log_in(answers[key]) if key else None)
+        else:
+            self.tell("No provider has an oauth table in config.toml.")
+
+    def _log_in(self, provider: str) -> None:
+        dialog = Login(self.engine, provider)
+        self.app.push_screen(dialog, lambda done: self.tell("Logged in.") if done else None)
+
     def filter_box(self, placeholder: str) -> Input:
         box = Input(placeholder=placeholder, id="filter", compact=True, select_on_focus=False)
         box.display = box.can_focus = False
@@ -102,7 +124,8 @@ class EngineScreen(Screen[None]):
         box = self.query_one(Input)
         if not box.display:
             return False
-        box.value = ""
+        box.value = self.filter_text = ""
+        self.redraw()
         self.on_input_submitted()
         return True
 
@@ -120,4 +143,5 @@ def key(
 
 
 HELP = key("question_mark", "help", "help", "Show the keys")
+LOGIN = key("l", "login", "log in", "Log in to a provider", show=False)
 QUIT = key("q", "app.quit", "quit", "Quit; asks first if a run is live")

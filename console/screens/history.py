@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widgets import Footer, Static
 
 from console import words
-from console.screens.base import HELP, QUIT, TICK, EngineScreen, key
+from console.screens.base import HELP, LOGIN, QUIT, TICK, EngineScreen, key
 from console.screens.run import RunScreen
 from console.text import Line, cell
 from console.widgets.rows import RowChosen, Rows
@@ -25,6 +25,7 @@ class HistoryScreen(EngineScreen):
         key("o", "open", "open", "Open the run", shown_as="⏎"),
         key("slash", "filter", "filter", "Filter runs by name, model, status or id"),
         key("escape", "back", "clear", "Clear the filter", show=False),
+        LOGIN,
         HELP,
         QUIT,
     ]

@@ -10,10 +10,12 @@ from textual.content import Content
 from textual.widgets import Footer, Static
 
 from console.run_commands import RunCommands
-from console.screens.base import HELP, QUIT, TICK, EngineScreen, key
+from console.screens.base import HELP, LOGIN, QUIT, TICK, EngineScreen, key
 from console.text import printable
 from console.widgets.attempt import TABS, AttemptPane
+from console.widgets.checkpoints import CheckpointList
 from console.widgets.header import RunHeader
+from console.widgets.provider import ProviderPane
 from console.widgets.rows import CursorMoved, RowChosen
 from console.widgets.trials import TrialList, trial_key
 from engine import (
@@ -22,12 +24,29 @@ from engine import (
     AttemptChanged,
     Engine,
     Event,
+    ProviderStatus,
+    Run,
     RunChanged,
     RunReport,
     TranscriptChanged,
 )
 
 _SHOW_TAB = f"Show a tab: {', '.join(TABS)}"
+
+
+_REMEDIES = {
+    "login": "Press l to log in, or p to try again.",
+    "quota": "Add credit, then press p.",
+    "cost": "Press p to raise the limit.",
+    "operator": "Press p to continue.",
+}
+
+
+def _pause_text(run: Run) -> str | None:
+    if run.pause is None:
+        return None
+    remedy = _REMEDIES[run.pause.reason] if run.status == "running" else "R runs what is left."
+    return f"Paused. {remedy}" + f" ({run.pause.message})" * (run.pause.reason != "operator")
 
 
 class RunScreen(EngineScreen):
@@ -37,9 +56,17 @@ class RunScreen(EngineScreen):
         key("R", "retry_all", "retry all…", "Retry all errors, failures or ungraded trials"),
         key("c", "cancel", "cancel", "Cancel this trial's attempt"),
         key("C", "cancel_run", "cancel run", "Cancel the whole run", show=False),
+        key("p", "pause", "pause", "Pause the run, or continue it"),
+        LOGIN,
         key("slash", "filter", "filter", "Filter trials by name or state"),
         key("z", "zoom", "zoom", "Give the attempt the whole screen; Enter does too", show=False),
-        key("tab", "app.focus_next", "next pane", "Move to the next pane", show=False),
+        key(
+            "tab",
+            "app.focus_next",
+            "next pane",
+            "Next pane; in Reflection, Enter jumps to the turn",
+            show=False,
+        ),
         *(
             key(str(at + 1), f"tab({at})", f"{tab} tab", _SHOW_TAB, show=False)
             for at, tab in enumerate(TABS)
@@ -55,6 +82,7 @@ class RunScreen(EngineScreen):
             "right_square_bracket", "step(1)", "later attempt", "Step through attempts", show=False
         ),
         key("e", "expand", "expand", "Expand or fold thinking and long output", show=False),
+        key("w", "why", "why", "Show why reflection did or did not fire at each turn", show=False),
         key("escape", "back", "back", "Leave the zoom, clear the filter, or go back", show=False),
         key("h", "history", "history", "List all runs; a live one goes on"),
         HELP,
@@ -68,9 +96,13 @@ class RunScreen(EngineScreen):
         self.trials = TrialList()
         self._header = RunHeader(id="header")
         self._pane = AttemptPane(engine)
+        self._checkpoints = CheckpointList()
+        self._provider = ProviderPane(id="provider")
+        self._status: ProviderStatus | None = None
         self._commands = RunCommands(self)
         self._pinned: Attempt | None = None
         self._alerts: dict[str, str] = {}
+        self._banner = ""
         self._loaded_at = 0.0
 
     def compose(self) -> ComposeResult:
@@ -79,12 +111,16 @@ class RunScreen(EngineScreen):
         with Horizontal(id="body"):
             yield self.trials
             yield self._pane
+        with Horizontal(id="vitals"):
+            yield self._checkpoints
+            yield self._provider
         yield self.filter_box("part of a name, or failed, error, running…")
         yield Footer(compact=True)
 
     async def load(self) -> None:
         first = self.report is None
         self.report = await self.engine.report(self.run_id)
+        self._status = await self.engine.provider_status(self.run_id)
         self._loaded_at = time.monotonic()
         if first and self.run_id in self.engine.live_runs:
             for notice in self.report.run.notices[:3]:
@@ -114,13 +150,22 @@ class RunScreen(EngineScreen):
         self._alerts.pop(alert.topic, None)
         if alert.text:
             self._alerts[alert.topic] = alert.text
-        banner = self.query_one("#alerts", Static)
-        banner.update(Content(printable("\n".join(self._alerts.values()))))
-        banner.display = bool(self._alerts)
+        self.redraw()
+
+    def _show_banner(self, run: Run) -> None:
+        text = printable("\n".join([*self._alerts.values(), *filter(None, [_pause_text(run)])]))
+        if text != self._banner:
+            self._banner, banner = text, self.query_one("#alerts", Static)
+            banner.update(Content(text))
+            banner.display = bool(text)
 
     def redraw(self) -> None:
         if self.report:
-            self._header.show_run(self.report)
+            self._header.show_run(self.report, self._status.token if self._status else None)
+            self._show_banner(self.report.run)
+            self.query_one("#vitals").set_class(not self.report.run.spec.model, "unused")
+            self._checkpoints.show_run(self.report)
+            self._provider.show_status(self._status, self.report)
             self.trials.show_run(self.report, self.filter_text)
             self.call_next(self._show_attempt)
 
@@ -140,8 +185,26 @@ class RunScreen(EngineScreen):
     async def on_cursor_moved(self, _: CursorMoved) -> None:
         await self._show_attempt()
 
-    def on_row_chosen(self, _: RowChosen) -> None:
-        self.action_zoom()
+    async def on_row_chosen(self, event: RowChosen) -> None:
+        if event.rows is self.trials:
+            self.action_zoom()
+        elif found := self._checkpoints.current:
+            attempt, checkpoint = found
+            self.clear_filter()
+            self.trials.select(trial_key(attempt))
+            self._pinned = attempt
+            await self._show_attempt()
+            self._pane.reveal_checkpoint(checkpoint.turn)
+
+    def action_pause(self) -> None:
+        self._commands.pause()
+
+    def action_why(self) -> None:
+        self._pane.toggle_why()
+
+    def login_wanted(self) -> str | None:
+        pause = self.report.run.pause if self.report else None
+        return pause.provider if pause and pause.reason == "login" else None
 
     def action_retry(self) -> None:
         self._pinned = None

@@ -26,8 +26,8 @@ class AttemptPane(LineView, can_focus=True):
         self._verification: Verification | None = None
         self._transcript = TranscriptLines(Layout(0))
         self._laid_out = 0
-        self._expanded = False
-        self._frame: object = None
+        self._expanded = self._why = False
+        self._tabs_shown: object = None
         self.tab: Tab = "Transcript"
 
     @property
@@ -62,6 +62,15 @@ class AttemptPane(LineView, can_focus=True):
         self._expanded = not self._expanded
         self.redraw()
 
+    def toggle_why(self) -> None:
+        self._why = not self._why
+        self.redraw()
+
+    def reveal_checkpoint(self, turn: int) -> None:
+        self.show_tab("Transcript")
+        if (line := self._transcript.checkpoints.get(turn)) is not None:
+            self.jump(max(line - self.size.height // 2, 0))
+
     def on_resize(self) -> None:
         self.redraw()
 
@@ -73,11 +82,9 @@ class AttemptPane(LineView, can_focus=True):
     def redraw(self) -> None:
         if self.line_width <= 0:
             return
-        # Setting a border's label repaints the whole pane, even to the same text.
-        frame = (self._title(), self.tab, self.line_width)
-        if frame != self._frame:
-            self._frame = frame
-            self.border_title, self.border_subtitle = Content(frame[0]), self._tab_bar()
+        self.set_title(self._title())
+        if (self.tab, self.line_width) != self._tabs_shown:
+            self._tabs_shown, self.border_subtitle = (self.tab, self.line_width), self._tab_bar()
         self.show(self._content(*self._subject) if self._subject else [])
 
     def _content(self, run: Run, trial: Trial, attempt: Attempt) -> list[Line]:
@@ -96,7 +103,7 @@ class AttemptPane(LineView, can_focus=True):
                 return lines + [[]] * bool(lines) + attempt_lines.verdict(attempt, width)
 
     def _stored_lines(self) -> list[Line]:
-        layout = Layout(self.line_width - 1, self._expanded)  # One cell is kept for the caret.
+        layout = Layout(self.line_width - 1, self._expanded, self._why)  # Less one for the caret.
         if layout != self._transcript.layout:
             self._transcript, self._laid_out = TranscriptLines(layout), 0
         for entry in self._entries[self._laid_out :]:

@@ -3,25 +3,28 @@
 from console import words
 from console.text import Line, clip, one_line, spread, width_of
 from console.widgets.lines import LineView
-from engine import RunReport, Tally
+from engine import RunReport, Tally, TokenStatus
 
 _WIDE = 130
 
 
 class RunHeader(LineView, can_focus=False):
-    def show_run(self, report: RunReport) -> None:
+    def show_run(self, report: RunReport, token: TokenStatus | None) -> None:
         width, tally = self.line_width, report.tally
         running = sum(words.state(trial.latest) == "running" for trial in report.trials)
         counts, scores = words.counts(tally, running), words.scores(tally)
         progress = _progress(report, tally, 24 if width >= _WIDE else 12)
+        vitals = _vitals(report, token)
         if width >= _WIDE:
+            progress += [("   ", "plain"), *vitals] if vitals else []
             title = _title(report, width - width_of(progress) - 2)
             lines = [spread(title, progress, width), spread(counts, scores, width)]
         else:
             room = width - width_of(counts) - 1
             while width_of(progress) > room and len(progress) > 1:
                 del progress[0]
-            lines = [_title(report, width), spread(counts, progress, width), scores]
+            last = spread(scores, vitals, width) if width_of(scores + vitals) < width else scores
+            lines = [_title(report, width), spread(counts, progress, width), last]
         self.styles.height = len(lines)
         self.show(lines)
 
@@ -44,10 +47,21 @@ def _title(report: RunReport, width: int) -> Line:
     ]
 
 
+def _vitals(report: RunReport, token: TokenStatus | None) -> Line:
+    line: Line = []
+    if report.run.spec.model:
+        cost, limit = report.usage.cost, report.run.max_cost
+        line.append(("cost unknown", "muted") if cost is None else (words.dollars(cost), "plain"))
+        line += [(f" of {words.dollars(limit)}", "muted")] if limit else []
+    if token:
+        line += [(f"  token {words.time_left(token)}", "plain"), (f" ↻{token.refreshes}", "muted")]
+    return line
+
+
 def _progress(report: RunReport, tally: Tally, size: int) -> Line:
     done = tally.planned - tally.pending
     filled = size * done // tally.planned
-    status = report.run.status
+    status = words.status(report.run)
     outlook = _outlook(report) if status == "running" else status
     return [
         ("█" * filled + "░" * (size - filled) + " ", "accent"),

@@ -7,6 +7,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
+from textual.content import Content
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -22,6 +23,7 @@ class Inked(ScrollView):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._drawn: LRUCache[object, Strip] = LRUCache(512)
+        self._title_shown = ""
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
@@ -30,6 +32,11 @@ class Inked(ScrollView):
     @property
     def line_width(self) -> int:
         return self.scrollable_content_region.width
+
+    def set_title(self, title: str) -> None:
+        # Setting a border's label repaints the whole pane, even to the same text.
+        if title != self._title_shown:
+            self._title_shown, self.border_title = title, Content(title)
 
     def draw(self, line: Line, highlight: Style | None = None) -> Strip:
         key = (self.line_width, highlight, *line)

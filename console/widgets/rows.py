@@ -51,6 +51,13 @@ class Rows(Inked, Generic[Item], can_focus=True):
     def current(self) -> Item | None:
         return self._items[self._cursor] if self._items else None
 
+    @property
+    def shows_cursor(self) -> bool:
+        return True
+
+    def rewind(self) -> None:
+        self._place(0)
+
     def show(self, items: Sequence[Item], when_empty: str = "") -> None:
         before = self.current
         in_view = 0 <= self._cursor - self.scroll_offset.y < max(self.size.height, 1)
@@ -99,7 +106,7 @@ class Rows(Inked, Generic[Item], can_focus=True):
         if index >= len(self._items):
             return self.draw([])
         row = self._row(self._items[index], width - 2)
-        if index != self._cursor:
+        if index != self._cursor or not self.shows_cursor:
             return self.draw([(" ", "plain"), *row])
         # The arrow marks the cursor where there is no colour.
         return self.draw([("▸", "strong"), *row], self.get_component_rich_style("ink--cursor"))

@@ -37,14 +37,13 @@ class TrialList(Rows[Trial]):
         self._longest_name = self._longest_name or max(map(cell_len, names))
         self.show(trials, "No trial matches the filter. Esc clears it.")
         shown = f" {len(trials)} of {len(report.trials)}" if query else ""
-        if self.border_title != f"Trials{shown}":
-            self.border_title = f"Trials{shown}"
+        self.set_title(f"Trials{shown}")
 
     def _trial_row(self, trial: Trial, width: int) -> Line:
         attempt, moment = trial.latest, words.now()
         mark, ink = words.MARKS[words.state(attempt)]
         status, status_ink = _status(attempt, moment)
-        figures = _figures(attempt, moment) if width >= 50 else ""
+        figures = _figures(attempt, moment, bool(self._run.spec.model)) if width >= 56 else ""
         room = width - 3 - len(figures)
         name_width = min(self._longest_name + 3, max(room - 12, room // 2))
         retried = f" ↻{attempt.number}" if attempt.number > 1 else ""
@@ -70,11 +69,11 @@ def _status(attempt: Attempt, moment: float) -> tuple[str, Ink]:
     return text, "warn" if attempt.phase == "waiting" else "accent"
 
 
-def _figures(attempt: Attempt, moment: float) -> str:
-    if attempt.started_at is None:
-        return " " * 16
+def _figures(attempt: Attempt, moment: float, costs: bool) -> str:
     elapsed = words.rough_duration(attempt.duration(moment))
-    return f"{words.plural(attempt.turns, 'turn'):>10}{elapsed:>6}"
+    cost = words.dollars(attempt.total_usage.cost) if attempt.turns else ""
+    figures = f"{words.plural(attempt.turns, 'turn'):>10}{elapsed:>6}" + f"{cost:>8}" * costs
+    return figures if attempt.started_at else " " * len(figures)
 
 
 def _matching(trials: Iterable[Trial], query: str) -> Iterable[Trial]:

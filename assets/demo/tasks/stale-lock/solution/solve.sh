@@ -1,0 +1,5 @@
+#!/bin/bash
+set -eu
+
+rm publish.lock
+python3 publish.py

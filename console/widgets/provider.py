@@ -1,0 +1,66 @@
+"""The Provider pane: the token's time to live, throughput, latency and trouble."""
+
+from collections.abc import Sequence
+
+from console import words
+from console.text import Line, one_line
+from console.widgets.lines import LineView
+from engine import ProviderStatus, RunReport, TokenStatus
+
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+class ProviderPane(LineView, can_focus=False):
+    def show_status(self, status: ProviderStatus | None, report: RunReport) -> None:
+        self.set_title(f"Provider · {one_line(status.name)}" if status else "Provider")
+        roomy = self.line_width >= 60
+        lines = []
+        if status:
+            lines += [_token(status.token, roomy)] if status.token else []
+            lines.append(_traffic(status, roomy))
+        self.show([*lines, *_spending(report)])
+
+
+def _token(token: TokenStatus, roomy: bool) -> Line:
+    moment, size = words.now(), 10 if roomy else 6
+    share = (token.expires_at - moment) / (token.expires_at - token.issued_at)
+    filled = round(size * min(max(share, 0), 1))
+    age = f" {words.rough_duration(moment - token.issued_at)} ago"
+    refreshed = f"refreshed ×{token.refreshes}," if roomy else f"↻{token.refreshes}"
+    return [
+        ("OAuth ", "plain"),
+        ("█" * filled + "░" * (size - filled), "good" if share > 0 else "bad"),
+        (f" {words.time_left(token)}  ", "strong"),
+        (refreshed + age if token.refreshes else f"issued{age}", "muted"),
+        (f"  {token.failures} failed" if token.failures else "", "warn"),
+    ]
+
+
+def _traffic(status: ProviderStatus, roomy: bool) -> Line:
+    recent = status.throughput[-3:]
+    rate = words.amount(sum(recent) / max(len(recent), 1))
+    latency = f"  p95 {words.duration(status.latency_p95)}" if status.latency_p95 else ""
+    troubles = {
+        f"429 ×{status.rate_limits}": status.rate_limits,
+        f"failed ×{status.failures}": status.failures,
+        f"backing off {words.rough_duration(status.backoff + 1)}": status.backoff,
+    }
+    trouble = "".join(f"  {text}" for text, count in troubles.items() if count)
+    graph = _sparkline(status.throughput) + " " if roomy or not trouble else ""
+    return [(graph, "accent"), (f"{rate} tok/s{latency}", "plain"), (trouble, "warn")]
+
+
+def _sparkline(values: Sequence[float]) -> str:
+    top = max(values, default=0) or 1
+    return "".join(_BARS[round(each / top * (len(_BARS) - 1))] for each in values)
+
+
+def _spending(report: RunReport) -> list[Line]:
+    attempts = [each for trial in report.trials for each in trial.attempts if each.turns]
+    uses = {"agent": [a.usage for a in attempts], "judge": [a.judge_usage for a in attempts]}
+    totals = {who: sum(each[1:], each[0]) for who, each in uses.items() if each}
+    return [
+        [(f"{who} ", "muted"), (words.spending(usage), "plain")]
+        for who, usage in totals.items()
+        if usage.input_tokens
+    ]
