@@ -3,6 +3,12 @@ import pytest
 from tests.engine.auth.support import AuthServer, FakeClock
 
 
+@pytest.fixture(autouse=True)
+def no_host_override(monkeypatch):
+    for name in ("KIMI_CODE_OAUTH_HOST", "KIMI_OAUTH_HOST"):
+        monkeypatch.delenv(name, raising=False)
+
+
 @pytest.fixture
 def clock():
     return FakeClock()

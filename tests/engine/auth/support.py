@@ -1,7 +1,11 @@
 """The demo's OAuth server on loopback, with faults to inject and a clock to turn."""
 
 import asyncio
+import contextlib
+import sys
 import time
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from aiohttp import web
 
@@ -9,6 +13,8 @@ from engine.auth.oauth import Clock, OAuthClient
 from engine.auth.store import SecretStore
 from engine.auth.tokens import OAuthCredentials
 from engine.demo.oauth_server import CLIENT_ID, OAuthServer
+
+ROOT = Path(__file__).parents[3]
 
 
 class FakeClock(Clock):
@@ -102,3 +108,28 @@ class Held:
         self.reached.set()
         await self.release.wait()
         return response
+
+
+@contextlib.asynccontextmanager
+async def started(*command, **options):
+    """A process with its output piped, which does not outlive the test."""
+    process = await asyncio.create_subprocess_exec(
+        *map(str, command), **{"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, **options}
+    )
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+
+
+def start_rolldeck(*arguments, **options):
+    return started(sys.executable, "-m", "console", *arguments, cwd=ROOT, **options)
+
+
+async def rolldeck(*arguments):
+    """The exit code, standard output and standard error of the real command."""
+    async with start_rolldeck(*arguments) as process:
+        out, err = await process.communicate()
+    return process.returncode, out.decode(), err.decode()

@@ -1,0 +1,125 @@
+"""Commands for logging in to providers."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from console.cli.options import Json
+
+if TYPE_CHECKING:
+    from console.text import Span
+    from engine import DeviceCode, LoginStatus
+
+EXIT_NOT_LOGGED_IN = 1
+
+Provider = Annotated[str, typer.Argument(metavar="PROVIDER", help="A provider's name.")]
+
+app = typer.Typer(
+    name="auth",
+    help="Log in to providers, and see which are ready.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def login(
+    provider: Provider,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address to open.")
+    ] = False,
+) -> None:
+    """Log in by confirming a code in a browser, on any machine."""
+    from console.cli import output, session
+    from console.text import one_line
+    from engine import InputError, RolldeckError
+
+    first = True
+
+    def show(code: "DeviceCode") -> None:
+        nonlocal first
+        if not first:
+            output.progress("That code expired. Here is a new one.")
+        output.write(
+            [("Open ", "plain"), (one_line(code.url), "accent")],
+            [("and confirm the code ", "plain"), (one_line(code.user_code), "strong")],
+            [("Waiting for approval. Ctrl-C gives up.", "muted")],
+            stderr=True,
+        )
+        if first and not no_browser:
+            open_browser(code.url)
+        first = False
+
+    try:
+        found = session.query(lambda engine: engine.login(provider, show))
+    except KeyboardInterrupt:
+        raise typer.Exit(session.EXIT_INTERRUPTED) from None
+    except InputError:
+        raise
+    except RolldeckError as error:
+        output.complain(str(error))
+        raise typer.Exit(EXIT_NOT_LOGGED_IN) from None
+    where = "the system keyring"
+    if found.store != "keyring":
+        where = "a file that only you can read, since no system keyring is usable"
+    output.write([(f"Logged in to {one_line(provider)}. The tokens are in {where}.", "plain")])
+
+
+@app.command()
+def status(json: Json = False) -> None:
+    """Show which providers are ready, and where their secrets are."""
+    from console.cli import output, session
+
+    found = session.query(lambda engine: engine.logins())
+    if json:
+        output.print_json([each.model_dump() for each in found])
+    else:
+        output._table(("provider", "method", "ready", "store", "note"), [*map(_row, found)])
+
+
+@app.command()
+def logout(provider: Provider) -> None:
+    """Delete a provider's saved login."""
+    from console.cli import output, session
+    from console.text import one_line
+
+    existed = session.query(lambda engine: engine.logout(provider))
+    said = "Logged out of" if existed else "There was no login to"
+    output.write([(f"{said} {one_line(provider)}.", "plain")])
+
+
+def _row(login: "LoginStatus") -> list["Span"]:
+    from console import words
+
+    note = login.problem or ""
+    if login.expires_at is not None:
+        left = login.expires_at - words.now()
+        note = f"token expires in {words.rough_duration(left)}"
+        if left <= 0:
+            note = "token expired; a refresh is tried at the next use"
+    return [
+        (login.provider, "strong"),
+        (login.method, "plain"),
+        ("yes", "good") if login.ready else ("no", "warn"),
+        (login.store or "-", "plain"),
+        (note, "muted"),
+    ]
+
+
+def open_browser(url: str) -> None:
+    """Try a graphical browser, without waiting for it. Nothing it starts can reach the terminal."""
+    # With no TERM, `webbrowser` passes over lynx and its kind.
+    environment = {name: value for name, value in os.environ.items() if name != "TERM"}
+    with contextlib.suppress(OSError, ValueError):
+        subprocess.Popen(
+            [sys.executable, "-I", "-m", "webbrowser", "-t", url],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            start_new_session=True,
+        )
