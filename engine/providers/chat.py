@@ -1,18 +1,38 @@
 """The Chat Completions wire format."""
 
 import re
-import secrets
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from engine.errors import ProviderError
 from engine.messages import AssistantMessage, Draft, Message, ToolCall, ToolResult, Usage
+from engine.providers.failures import cut_short
+from engine.providers.models import effort_for, is_claude, is_openai_reasoner
 from engine.providers.profiles import ProviderSettings
 from engine.providers.protocol import Request
-from engine.providers.wire import EncodedOnce, Json, dump, with_array
+from engine.providers.replay import (
+    NO_REPLY,
+    new_call_id,
+    replayable,
+    stow,
+    unstow,
+    without_control_bytes,
+)
+from engine.providers.wire import (
+    EncodedOnce,
+    Json,
+    as_seen,
+    bearer,
+    cache_key,
+    data_url,
+    dump,
+    output_cap,
+    with_array,
+)
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
+_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _THINK_SPAN = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
-_CONTROL_BYTES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+_UNFINISHED = (None, "error", "insufficient_system_resource")
 
 
 class ChatWire:
@@ -20,20 +40,60 @@ class ChatWire:
 
     def __init__(self, model: str, profile: ProviderSettings) -> None:
         self._model = model
-        self._encoded = EncodedOnce(lambda message: dump(_encode(message)))
+        self._profile = profile
+        self._encoded = EncodedOnce(self._encode_with_images)
+        usual = "max_completion_tokens" if is_openai_reasoner(model) else "max_tokens"
+        self._cap_field = profile.max_tokens_field or usual
 
     def headers(self, secret: str | None) -> dict[str, str]:
-        return {"Authorization": f"Bearer {secret}"} if secret else {}
+        return bearer(secret)
 
     def body(self, request: Request) -> bytes:
-        fields: Json = {"model": self._model, "stream": True}
-        fields["stream_options"] = {"include_usage": True}
+        profile = self._profile
+        fields: Json = {"model": self._model, "stream": profile.stream}
+        if profile.stream:
+            fields["stream_options"] = {"include_usage": True}
         if request.tools:
             fields["tools"] = [{"type": "function", "function": vars(t)} for t in request.tools]
-        return with_array(fields, "messages", [self._encoded(each) for each in request.messages])
+        if cap := output_cap(request, profile):
+            fields[self._cap_field] = cap
+        if profile.prompt_cache and request.cache_key:
+            fields["prompt_cache_key"] = cache_key(request.cache_key)
+        if profile.prompt_cache and is_claude(self._model):
+            fields["cache_control"] = {"type": "ephemeral"}
+        fields |= profile.extra_body
+        if effort := effort_for(request, self._model, profile):
+            fields["reasoning_effort"] = effort
+        return with_array(fields, "messages", list(self._history(request.messages)))
 
     def reader(self) -> "ChatReader":
         return ChatReader()
+
+    def _history(self, messages: Sequence[Message]) -> Iterator[bytes]:
+        # Tool messages hold only text, and nothing may come between those of one turn.
+        held: list[bytes] = []
+        for message in messages:
+            if held and not isinstance(message, ToolResult):
+                yield _user_message(held)
+                held = []
+            encoded, images = self._encoded(message)
+            held += images
+            yield encoded
+        if held:
+            yield _user_message(held)
+
+    def _encode_with_images(self, message: Message) -> tuple[bytes, list[bytes]]:
+        parts: list[Json] = []
+        if isinstance(message, ToolResult):
+            message = as_seen(message, self._profile)
+            for image in message.images:
+                parts.append({"type": "text", "text": f"From tool call {message.call_id}:"})
+                parts.append({"type": "image_url", "image_url": {"url": data_url(image)}})
+        return dump(_encode(message)), [dump(part) for part in parts]
+
+
+def _user_message(parts: list[bytes]) -> bytes:
+    return with_array({"role": "user"}, "content", parts)
 
 
 def _encode(message: Message) -> Json:
@@ -52,19 +112,20 @@ def _encode_reply(message: AssistantMessage) -> Json:
     elif field_name:
         encoded[field_name] = message.reasoning
     if details := message.replay.get("reasoning_details"):
-        encoded["reasoning_details"] = details
+        encoded["reasoning_details"] = unstow(details, message)
     # Some providers refuse blank content, and all refuse a message with nothing in it.
     if text.strip() or not message.tool_calls:
-        encoded["content"] = text if text.strip() else "(no reply)"
+        encoded["content"] = text if text.strip() else NO_REPLY
     if message.tool_calls:
-        encoded["tool_calls"] = [_encode_call(call) for call in message.tool_calls]
+        extras = message.replay.get("call_extras", {})
+        encoded["tool_calls"] = [
+            _encode_call(replayable(call)) | extras.get(call.id, {}) for call in message.tool_calls
+        ]
     return encoded
 
 
 def _encode_call(call: ToolCall) -> Json:
-    # Servers parse replayed arguments, so one broken call would fail every later request.
-    arguments = call.arguments if call.parsed() is not None else "{}"
-    function = {"name": call.name, "arguments": arguments}
+    function = {"name": call.name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}
 
 
@@ -73,30 +134,38 @@ class _PartialCall:
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
+    extra: Json = field(default_factory=dict)
+    """Gemini signs its reasoning here."""
 
 
 class ChatReader:
     def __init__(self) -> None:
+        self.flowing = False
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._reasoning_field: str | None = None
         self._details: list[Json] = []
-        self._calls: dict[int | str, _PartialCall] = {}
+        self._calls: list[_PartialCall] = []
+        self._open: dict[int | None, _PartialCall] = {}
         self._finish: str | None = None
         self._usage = Usage()
 
     def feed(self, event: Json) -> None:
         choice = (event.get("choices") or [{}])[0]
         self._add(choice.get("delta") or choice.get("message") or {})
+        self.flowing = self.flowing or bool(self._text or self._calls or any(self._reasoning))
         self._finish = choice.get("finish_reason") or self._finish
         if usage := event.get("usage") or choice.get("usage"):
             self._usage = _usage(usage)
 
     def take_whole(self, body: Json) -> None:
+        message = (body.get("choices") or [{}])[0].get("message") or {}
+        for index, call in enumerate(message.get("tool_calls") or ()):
+            call["index"] = index
         self.feed(body)
 
     def _add(self, delta: Json) -> None:
-        if text := delta.get("content"):
+        if text := delta.get("content") or delta.get("refusal"):
             self._text.append(text if isinstance(text, str) else _joined_parts(text))
         present = [name for name in _REASONING_FIELDS if isinstance(delta.get(name), str)]
         if present:
@@ -112,7 +181,7 @@ class ChatReader:
     def _add_detail(self, detail: Json) -> None:
         # A streamed block comes in pieces, and its signature is over the whole.
         last = self._details[-1] if self._details else {}
-        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        key = _DETAIL_TEXT.get(detail.get("type", ""))
         same = all(last.get(each) == detail.get(each) for each in ("type", "index"))
         if key and same and not last.get("signature"):
             joined = (last.get(key) or "") + (detail.get(key) or "")
@@ -121,11 +190,14 @@ class ChatReader:
             self._details.append(dict(detail))
 
     def _add_call(self, delta: Json) -> None:
-        key = delta.get("index")
-        if key is None:
-            key = delta.get("id") or next(reversed(self._calls), 0)
-        call = self._calls.setdefault(key, _PartialCall())
         function = delta.get("function") or {}
+        call = self._open.get(delta.get("index"))
+        # Some servers give every call the same index, or none.
+        if call is None or (function.get("name") and call.id != (delta.get("id") or call.id)):
+            call = self._open[delta.get("index")] = _PartialCall()
+            self._calls.append(call)
+        if extra := delta.get("extra_content"):
+            call.extra = {"extra_content": extra}
         call.id = call.id or delta.get("id") or ""
         call.name = call.name or function.get("name") or ""
         arguments = function.get("arguments") or ""
@@ -142,26 +214,38 @@ class ChatReader:
         text, reasoning, _ = self._content()
         calls = tuple(
             ToolCall(id=call.id, name=call.name, arguments="".join(call.arguments))
-            for call in self._calls.values()
+            for call in self._calls
         )
         return Draft(reasoning=reasoning, text=text, tool_calls=calls)
 
     def finish(self) -> AssistantMessage:
-        if self._finish in (None, "error"):
-            raise ProviderError("the reply was cut short", transient=True)
-        for call in self._calls.values():
-            call.id = call.id or f"call_{secrets.token_hex(6)}"
+        if self._finish in _UNFINISHED:
+            raise cut_short()
+        for call in self._calls:
+            call.id = call.id or new_call_id()
         text, reasoning, field_name = self._content()
-        replay = {"reasoning_field": field_name, "reasoning_details": self._details}
+        if not any(each.get("signature") or each.get("data") for each in self._details):
+            reasoning = without_control_bytes(reasoning)
+            self._details = [_cleaned(each) for each in self._details]
+        replay = {
+            "reasoning_field": field_name,
+            "reasoning_details": self._details,
+            "call_extras": {call.id: call.extra for call in self._calls if call.extra},
+        }
+        said = Draft(reasoning=reasoning)
         return AssistantMessage(
             text=text,
-            # Kimi can write control bytes here, and then refuse to take them back.
-            reasoning=_CONTROL_BYTES.sub("", reasoning) if field_name else None,
+            reasoning=said.reasoning if field_name else None,
             tool_calls=self.draft().tool_calls,
-            replay={key: value for key, value in replay.items() if value},
+            replay=stow({key: value for key, value in replay.items() if value}, said),
             finish="stop" if self._finish == "tool_calls" else str(self._finish),
             usage=self._usage,
         )
+
+
+def _cleaned(detail: Json) -> Json:
+    keys = [key for key in _DETAIL_TEXT.values() if detail.get(key)]
+    return detail | {key: without_control_bytes(detail[key]) for key in keys}
 
 
 def _joined_parts(parts: list[Json]) -> str:
@@ -175,4 +259,5 @@ def _usage(counts: Json) -> Usage:
         input_tokens=counts.get("prompt_tokens") or 0,
         output_tokens=counts.get("completion_tokens") or 0,
         cached_tokens=details.get("cached_tokens") or cached or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
     )

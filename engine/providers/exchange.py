@@ -22,7 +22,7 @@ MAX_REPLY = 256 * 1024 * 1024
 class Timeouts:
     request: float
     silence: float
-    """Between one event with data and the next. The first may take as long as the request."""
+    """Between one token and the next. The first may take as long as the request."""
 
 
 async def exchange(
@@ -35,7 +35,8 @@ async def exchange(
     silence = asyncio.timeout(None)
 
     def heard() -> None:
-        silence.reschedule(asyncio.get_running_loop().time() + timeouts.silence)
+        due = asyncio.get_running_loop().time() + timeouts.silence
+        silence.reschedule(due if reader.flowing else None)
         on_event()
 
     try:
@@ -51,12 +52,12 @@ async def exchange(
         cause = f"silent for {timeouts.silence:g}s" if silence.expired() else late
         raise ProviderError(cause, transient=True) from None
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-        cause = f"cannot connect to {request.url.netloc.decode()}: {error or 'timed out'}"
+        cause = f"cannot connect to {request.url.netloc.decode()}: {str(error) or 'timed out'}"
         raise ProviderError(cause, transient=True) from error
     except httpx.HTTPError as error:
         cause = f"the connection broke: {str(error) or type(error).__name__}"
         raise ProviderError(cause, transient=True) from error
-    except (TypeError, AttributeError, LookupError, ValueError) as error:
+    except (TypeError, AttributeError, LookupError, ValueError, RecursionError) as error:
         raise ProviderError(f"the reply is not in the expected format: {error!r}") from error
 
 
@@ -85,7 +86,7 @@ def _deliver(events: list[str], reader: ReplyReader) -> bool:
 def _parse(data: str) -> Json:
     try:
         value = json.loads(data)
-    except ValueError:
+    except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
         shown = shorten(data, 80) or "it is empty"

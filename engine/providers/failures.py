@@ -9,15 +9,35 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from engine.errors import AuthError, Fault, ProviderError
-from engine.providers.protocol import ContextOverflow, Unauthorized
+from engine.providers.protocol import ContextOverflow, QuotaExhausted, Unauthorized
 from engine.text import shorten
 
 _OVERFLOW = re.compile(
-    r"context[_ ](length|size|window)|maximum context|prompt is too long|token limit"
-    r"|input is too long|request_too_large",
+    r"context[_ ](length|size|window|limit)|maximum (context|prompt length|model length)"
+    r"|(prompt|input)( is| token length)? too long|model token limit|request_too_large"
+    r"|input token count.* exceeds|total message size \d+ exceeds",
     re.IGNORECASE,
 )
-_HOPELESS_TYPES = ("invalid_request_error", "not_found_error", "invalid_prompt")
+_RATE_LIMIT = re.compile(r"rate[_ ]limit|tokens per (min|hour|day)|\bTP[MD]\b", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    r"insufficient[_ ](quota|balance|credits)|exceeded_current_quota|credit[_ ]balance"
+    r"|billing_(error|hard_limit|not_active)|key limit exceeded|reached your [\w -]*usage limit",
+    re.IGNORECASE,
+)
+_STATUS_OF_ERROR = {
+    "authentication_error": 401,
+    "invalid_api_key": 401,
+    "permission_error": 403,
+    "access_terminated_error": 403,
+    "not_found_error": 404,
+    "invalid_prompt": 400,
+    "invalid_request_error": 400,
+    "overloaded_error": 529,
+}
+_KIMI_ADVICE = (
+    "Kimi Code serves only the clients that it lists. For benchmarks, use a Kimi Platform key: "
+    "set MOONSHOT_API_KEY and pass --model moonshot/NAME."
+)
 
 
 class Busy(ProviderError):
@@ -28,46 +48,83 @@ class Busy(ProviderError):
         self.retry_after = retry_after
 
 
+def cut_short() -> ProviderError:
+    return ProviderError("the reply was cut short", transient=True)
+
+
 def http_failure(status: int, headers: Mapping[str, str], body: str) -> Fault:
-    message = f"HTTP {status}: {_explanation(body)}"
-    if status in (401, 403):
-        return Unauthorized(message) if status == 401 else AuthError(message)
-    if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body)):
-        return ContextOverflow(message)
-    by_status = status in (408, 409, 429) or status >= 500
-    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), by_status):
-        return ProviderError(message)
-    delay = _retry_after(headers)
-    if status in (429, 503, 529) or delay is not None:
-        return Busy(message, delay)
-    return ProviderError(message, transient=True)
+    return _classify(status, headers, body, f"HTTP {status}: {_explanation(body)}")
 
 
 def embedded_failure(error: Any) -> Fault:
     """An error that came under HTTP 200, as the body or as an event."""
     body = json.dumps(error)
-    fields = error if isinstance(error, dict) else {}
-    status = fields.get("code")
-    if isinstance(status, int) and 400 <= status < 600:
-        return http_failure(status, {}, body)
-    message = f"error in the reply: {_explanation(body)}"
-    if _OVERFLOW.search(body):
+    return _classify(_implied_status(body), {}, body, f"error in the reply: {_explanation(body)}")
+
+
+def _implied_status(body: str) -> int:
+    code, kind, _ = _error_fields(body)
+    if re.fullmatch(r"[45]\d\d", code):
+        return int(code)
+    if _RATE_LIMIT.search(body):
+        return 429
+    unnamed = 529 if "overloaded" in body.lower() else 500
+    return _STATUS_OF_ERROR.get(code) or _STATUS_OF_ERROR.get(kind) or unnamed
+
+
+def _classify(status: int, headers: Mapping[str, str], body: str, message: str) -> Fault:
+    delay = _retry_after(headers)
+    if status == 402 and "in_flight_budget" in body:
+        # OpenRouter holds credit for each open request, and frees it when that one ends.
+        return Busy(message, delay)
+    if fault := _account_failure(status, body, message):
+        return fault
+    limited = _RATE_LIMIT.search(body)
+    if limited and "request too large" in body.lower():
+        # It is larger than a whole minute's allowance, so waiting cannot help.
+        return ProviderError(message)
+    if limited and status in (400, 413):
+        return Busy(message, delay)
+    if status == 413 or (status in (400, 422, 500) and _OVERFLOW.search(body)):
         return ContextOverflow(message)
-    if re.search("overloaded|rate_limit", body):
-        return Busy(message, None)
-    hopeless = fields.get("type") in _HOPELESS_TYPES or status in _HOPELESS_TYPES
-    return ProviderError(message, transient=not hopeless)
+    by_status = status in (408, 409, 429) or status >= 500
+    if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), by_status):
+        return ProviderError(message)
+    if status in (429, 503, 529) or delay is not None:
+        return Busy(message, delay)
+    return ProviderError(message, transient=True)
+
+
+def _account_failure(status: int, body: str, message: str) -> Fault | None:
+    # Not the whole body: a gateway quotes its upstream's errors, which are about another account.
+    if status == 402 or _NO_CREDIT.search(" ".join(_error_fields(body))):
+        return QuotaExhausted(message)
+    if status == 403 and "access_terminated_error" in body:
+        return AuthError(f"{message.rstrip('.')}. {_KIMI_ADVICE}")
+    if status in (401, 403):
+        return Unauthorized(message) if status == 401 else AuthError(message)
+    return None
+
+
+def _error_fields(body: str) -> tuple[str, str, str]:
+    """The error's code, type and message. Each may be empty."""
+    error = _unwrapped(body)
+    if not isinstance(error, dict):
+        return "", "", str(error)
+    code, kind, message = (str(error.get(key) or "") for key in ("code", "type", "message"))
+    return code, kind, message
+
+
+def _unwrapped(body: str) -> Any:
+    try:
+        value = json.loads(body)
+    except (ValueError, RecursionError):
+        return body
+    return value.get("error") or value if isinstance(value, dict) else value
 
 
 def _explanation(body: str) -> str:
-    try:
-        value = json.loads(body)
-    except ValueError:
-        return shorten(body, 300) or "no explanation"
-    for key in ("error", "message"):
-        if isinstance(value, dict):
-            value = value.get(key) or value
-    return shorten(value if isinstance(value, str) else json.dumps(value), 500)
+    return shorten(_error_fields(body)[2] or body, 500) or "no explanation"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

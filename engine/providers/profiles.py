@@ -1,8 +1,9 @@
 """Providers as `config.toml` describes them, and the ones that are built in."""
 
+import json
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, JsonValue, field_validator
 
 from engine.auth.settings import OAuthSettings
 from engine.errors import InputError
@@ -12,6 +13,12 @@ from engine.urls import Url
 
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+SMALLEST_BUDGET = 1024
+
+_OWN_FIELDS = {"model", "messages", "input", "tools", "stream"}
+_CAP_FIELDS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 class Price(Frozen):
@@ -28,27 +35,66 @@ class Price(Frozen):
 class ProviderSettings(Frozen):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    api: Literal["chat"] = "chat"
+    api: Literal["chat", "responses", "messages"] = "chat"
     base_url: Url | None = None
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    stream: bool = True
+    images: bool = True
+    prompt_cache: bool | None = None
+    """None is on, except for Chat Completions, where some servers refuse the fields."""
+    max_tokens: int | None = Field(default=None, ge=1)
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    reasoning_effort: Effort | None = None
+    reasoning_ids: bool = True
+    thinking_budget: int | None = Field(default=None, ge=SMALLEST_BUDGET)
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     max_retries: int = Field(default=5, ge=0)
     retry_delay: float = Field(default=1.0, ge=0, le=60)
     oauth: OAuthSettings | None = None
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model name."""
 
+    @field_validator("extra_body")
+    @classmethod
+    def _check_extra_body(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if caps := sorted(fields.keys() & _CAP_FIELDS):
+            raise ValueError(f"cannot hold '{caps[0]}'; use the provider's max_tokens setting")
+        if taken := sorted(fields.keys() & _OWN_FIELDS):
+            raise ValueError(f"cannot hold '{taken[0]}', which rolldeck sets")
+        try:
+            json.dumps(fields, allow_nan=False)
+        except ValueError:
+            raise ValueError("cannot hold nan or inf, which JSON lacks") from None
+        return fields
+
 
 BUILT_IN = {
-    "openai": ProviderSettings(base_url="https://api.openai.com/v1", api_key_env="OPENAI_API_KEY"),
+    "openai": ProviderSettings(
+        api="responses",
+        base_url="https://api.openai.com/v1",
+        api_key_env="OPENAI_API_KEY",
+        prompt_cache=True,
+    ),
+    "anthropic": ProviderSettings(
+        api="messages", base_url="https://api.anthropic.com/v1", api_key_env="ANTHROPIC_API_KEY"
+    ),
     "moonshot": ProviderSettings(
-        base_url="https://api.moonshot.ai/v1", api_key_env="MOONSHOT_API_KEY"
+        base_url="https://api.moonshot.ai/v1", api_key_env="MOONSHOT_API_KEY", prompt_cache=True
     ),
     "deepseek": ProviderSettings(
-        base_url="https://api.deepseek.com/v1", api_key_env="DEEPSEEK_API_KEY"
+        base_url="https://api.deepseek.com/v1", api_key_env="DEEPSEEK_API_KEY", images=False
     ),
     "openrouter": ProviderSettings(
-        base_url="https://openrouter.ai/api/v1", api_key_env="OPENROUTER_API_KEY"
+        base_url="https://openrouter.ai/api/v1", api_key_env="OPENROUTER_API_KEY", prompt_cache=True
+    ),
+    "kimi-code": ProviderSettings(
+        base_url="https://api.kimi.com/coding/v1",
+        prompt_cache=True,
+        oauth=OAuthSettings(
+            device_url="https://auth.kimi.com/api/oauth/device_authorization",
+            token_url="https://auth.kimi.com/api/oauth/token",
+        ),
     ),
     "local": ProviderSettings(),
 }
@@ -58,7 +104,21 @@ def find_profile(name: str, configured: dict[str, ProviderSettings]) -> Provider
     """A table with a built-in provider's name changes only the keys that it sets."""
     base, own = BUILT_IN.get(name), configured.get(name)
     if base and own:
-        return base.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+        return _merged(base, own)
     if profile := base or own:
         return profile
     raise InputError(f"unknown provider '{name}'. {suggest(name, {*BUILT_IN, *configured})}")
+
+
+def _merged(base: ProviderSettings, own: ProviderSettings) -> ProviderSettings:
+    changes = _given(own)
+    if own.oauth:
+        changes["api_key_env"] = own.api_key_env
+        changes["oauth"] = (base.oauth or own.oauth).model_copy(update=_given(own.oauth))
+    elif own.api_key_env:
+        changes["oauth"] = None
+    return base.model_copy(update=changes)
+
+
+def _given(table: Frozen) -> dict[str, object]:
+    return {key: getattr(table, key) for key in table.model_fields_set}

@@ -1,17 +1,24 @@
 """What a wire format is: how a request is written and a reply is read. No I/O happens here."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar
 
-from engine.messages import AssistantMessage, Draft, Message
+from engine.messages import AssistantMessage, Draft, Image, Message, ToolResult
+from engine.providers.profiles import ProviderSettings
 from engine.providers.protocol import Request
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
+_LONGEST_CACHE_KEY = 64
+
 
 class ReplyReader(Protocol):
+    flowing: bool
+    """Tokens are arriving. Silence is normal before the first, and during unseen reasoning."""
+
     def feed(self, event: Json) -> None:
         """Take one event of a stream."""
         ...
@@ -46,6 +53,36 @@ def dump(value: Any) -> bytes:
 def with_array(fields: Json, key: str, items: list[bytes]) -> bytes:
     """The JSON object `fields`, with an array of already encoded items added under `key`."""
     return b'%s,"%s":[%s]}' % (dump(fields)[:-1], key.encode(), b",".join(items))
+
+
+def set_within(fields: Json, key: str, **values: Any) -> None:
+    """Add to the table under `key`, which may be shared with the provider's settings."""
+    table = fields.get(key)
+    fields[key] = (table if isinstance(table, dict) else {}) | values
+
+
+def bearer(secret: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {secret}"} if secret else {}
+
+
+def output_cap(request: Request, profile: ProviderSettings) -> int | None:
+    return min((cap for cap in (request.max_tokens, profile.max_tokens) if cap), default=None)
+
+
+def cache_key(key: str) -> str:
+    return key if len(key) <= _LONGEST_CACHE_KEY else hashlib.sha256(key.encode()).hexdigest()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def as_seen(result: ToolResult, profile: ProviderSettings) -> ToolResult:
+    """The result without its images, if the provider takes none."""
+    if profile.images or not result.images:
+        return result
+    text = f"{result.text}\n[the image is not shown: this model takes text only]"
+    return result.model_copy(update={"text": text, "images": ()})
 
 
 class EncodedOnce(Generic[T]):

@@ -1,0 +1,140 @@
+"""Reading a reply in the Anthropic Messages format."""
+
+import json
+from dataclasses import dataclass, field
+
+from engine.messages import AssistantMessage, Draft, ToolCall, Usage
+from engine.providers.failures import cut_short
+from engine.providers.replay import new_call_id, paragraphs, stow, without_control_bytes
+from engine.providers.wire import Json
+
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
+
+_DELTA_KEYS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "input_json_delta": "partial_json",
+}
+_FINISHES = {
+    "end_turn": "stop",
+    "tool_use": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+}
+
+
+@dataclass
+class _Block:
+    fields: Json
+    deltas: list[str] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:
+        return str(self.fields["type"])
+
+    @property
+    def text(self) -> str:
+        """Its text, thinking or arguments."""
+        text = (self.fields.get(self.kind) or "") + "".join(self.deltas)
+        unsigned = self.kind == "thinking" and not self.fields.get("signature")
+        return without_control_bytes(text) if unsigned else text
+
+
+class MessagesReader:
+    def __init__(self, prefix: int) -> None:
+        """`prefix` is a checksum of the conversation that this reply follows."""
+        self.flowing = False
+        self._prefix = prefix
+        self._blocks: dict[int, _Block] = {}
+        self._finish: str | None = None
+        self._counts: Json = {}
+
+    def feed(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._note(event["message"], event["message"].get("usage"))
+            case "content_block_start":
+                self._blocks[event["index"]] = _Block(event["content_block"])
+                self.flowing = False
+            case "content_block_delta":
+                self._add(self._blocks[event["index"]], event["delta"])
+            case "message_delta":
+                self._note(event["delta"], event.get("usage"))
+
+    def take_whole(self, body: Json) -> None:
+        self._blocks = dict(enumerate(map(_Block, body.get("content") or ())))
+        self._note(body, body.get("usage"))
+
+    def _add(self, block: _Block, delta: Json) -> None:
+        if delta["type"] == "signature_delta":
+            block.fields["signature"] = (block.fields.get("signature") or "") + delta["signature"]
+        elif (key := _DELTA_KEYS.get(delta["type"])) and delta[key]:
+            block.deltas.append(delta[key])
+            self.flowing = True
+
+    def _note(self, message: Json, counts: Json | None) -> None:
+        if reason := message.get("stop_reason"):
+            self._finish = _FINISHES.get(reason, reason)
+        self._counts |= {key: count for key, count in (counts or {}).items() if count}
+
+    def _of(self, *kinds: str) -> list[_Block]:
+        return [block for block in self._blocks.values() if block.kind in kinds]
+
+    def draft(self) -> Draft:
+        calls = tuple(
+            ToolCall(
+                id=block.fields.get("id") or "",
+                name=block.fields.get("name") or "",
+                arguments=block.text,
+            )
+            for block in self._of("tool_use")
+        )
+        return Draft(
+            reasoning=paragraphs(block.text for block in self._of("thinking")),
+            text=paragraphs(block.text for block in self._of("text")),
+            tool_calls=calls,
+        )
+
+    def finish(self) -> AssistantMessage:
+        if self._finish is None:
+            raise cut_short()
+        for block in self._of("tool_use"):
+            block.fields["id"] = block.fields.get("id") or new_call_id()
+            block.deltas = block.deltas or [self._whole_arguments(block)]
+        said = self.draft()
+        blocks = [_kept(block) for block in self._of("text", "tool_use", *THINKING_BLOCKS)]
+        return AssistantMessage(
+            text=said.text,
+            reasoning=said.reasoning if self._of(*THINKING_BLOCKS) else None,
+            tool_calls=said.tool_calls,
+            replay={"blocks": stow(blocks, said), "prefix": self._prefix},
+            finish=self._finish,
+            usage=_usage(self._counts),
+        )
+
+    def _whole_arguments(self, block: _Block) -> str:
+        arguments = json.dumps(block.fields.get("input") or {}, ensure_ascii=False)
+        # The server closes the JSON of a call that it cut off. Reopened, it will not be run.
+        cut_off = self._finish != "stop" and block is next(reversed(self._blocks.values()))
+        return arguments[:-1] if cut_off else arguments
+
+
+def _kept(block: _Block) -> Json:
+    if block.kind == "thinking":
+        signature = block.fields.get("signature") or ""
+        return {"type": "thinking", "thinking": block.text, "signature": signature}
+    if block.kind == "text":
+        return {"type": "text", "text": block.text}
+    return {"type": "tool_use"} if block.kind == "tool_use" else block.fields
+
+
+def _usage(counts: Json) -> Usage:
+    read = counts.get("cache_read_input_tokens", 0)
+    written = counts.get("cache_creation_input_tokens", 0)
+    return Usage(
+        input_tokens=counts.get("input_tokens", 0) + read + written,
+        output_tokens=counts.get("output_tokens", 0),
+        cached_tokens=read,
+        cache_write_tokens=written,
+    )
