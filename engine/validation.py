@@ -1,7 +1,10 @@
 """Reading the operator's files, with errors that name the file, the place and the cause."""
 
+import re
+import stat
 import tomllib
 import typing
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,12 +17,20 @@ from engine.text import suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 
+Keys = tuple[str | int, ...]
+
 MAX_TEXT_FILE = 4 * 1024 * 1024
+
+
+def encoding_of(data: bytes) -> str:
+    return "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
 
 
 def read_text(path: Path) -> str:
     """A text file as editors save them: UTF-8 or marked UTF-16, with any line ending."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a named pipe would wait for ever.
+            raise InputError(f"{path}: not a regular file")
         with path.open("rb") as file:
             data = file.read(MAX_TEXT_FILE + 1)
     except OSError as error:
@@ -27,34 +38,66 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_TEXT_FILE:
         raise InputError(f"{path}: larger than the limit of {MAX_TEXT_FILE >> 20} MiB")
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}: line {line} is not UTF-8 text; save it as UTF-8") from error
+    if "\0" in text:  # Unmarked UTF-16 decodes without complaint, as letters between NULs.
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}: line {line} holds a NUL character; save it as UTF-8 text")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise InputError(f"{path}: not valid TOML: {error}{_lookalike(text, error)}") from error
+    except RecursionError:
+        raise InputError(f"{path}: not valid TOML: it is nested too deeply") from None
+
+
+def _lookalike(text: str, error: ValueError) -> str:
+    """Text pasted from a web page has spaces and quotes that look right and are not."""
+    if place := re.search(r"at line (\d+), column (\d+)", str(error)):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; the character there is {unicodedata.name(found, ascii(found))}"
+    return ""
 
 
 def validate(model: type[Model], data: Mapping[str, Any], place: Callable[[str], str]) -> Model:
     """Build `model`. `place` turns a dotted key into the words for where its value came from."""
     try:
-        return model.model_validate(data)
+        built = model.model_validate(data)
     except ValidationError as error:
-        problems = [
-            f"{place('.'.join(map(str, each['loc'])))}: {_cause(model, each)}"
-            for each in error.errors()
-        ]
-        raise InputError("\n".join(problems)) from None
+        problems = [(each["loc"], _cause(model, each)) for each in error.errors()]
+    else:
+        problems = [(keys, "should be a number") for keys in _booleans_as_numbers(data, built)]
+        if not problems:
+            return built
+    raise InputError("\n".join(f"{place(_dotted(keys))}: {cause}" for keys, cause in problems))
 
 
 def validate_file(model: type[Model], path: Path) -> Model:
     return validate(model, read_toml(path), lambda key: f"{path}: {key}" if key else str(path))
+
+
+def _booleans_as_numbers(given: object, built: object, keys: Keys = ()) -> Iterator[Keys]:
+    """pydantic reads `timeout_sec = true` as one second. Its strict mode would refuse "60" too."""
+    if isinstance(given, bool) and type(built) in (int, float):
+        yield keys
+    elif isinstance(given, Mapping) and isinstance(built, BaseModel | Mapping):
+        for key, value in dict(built).items():
+            yield from _booleans_as_numbers(given.get(key), value, (*keys, key))
+    elif isinstance(given, list) and isinstance(built, list | tuple):
+        for index, (item, value) in enumerate(zip(given, built, strict=False)):
+            yield from _booleans_as_numbers(item, value, (*keys, index))
+
+
+def _dotted(keys: Keys) -> str:
+    return ".".join(str(key) for key in keys if key != "[key]")
 
 
 def _cause(model: type[BaseModel], problem: ErrorDetails) -> str:
@@ -70,9 +113,12 @@ def _cause(model: type[BaseModel], problem: ErrorDetails) -> str:
 
 
 def _table_at(model: type[BaseModel], keys: list[str]) -> type[BaseModel]:
-    for key in keys:
+    remaining = iter(keys)
+    for key in remaining:
         if field := model.model_fields.get(key):
             model = next(_models_in(field.annotation), model)
+            if typing.get_origin(field.annotation) is dict:
+                next(remaining, None)  # A name of the operator's choosing, and not a field.
     return model
 
 

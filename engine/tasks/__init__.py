@@ -1,5 +1,6 @@
 """Where tasks come from."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -27,13 +28,10 @@ SOURCES: list[TaskSource] = [HarborFolders()]
 
 def load_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[Task]:
     """The tasks at `source` that match any of `globs`. This reads the disk, so it blocks."""
-    path = Path(source).expanduser().absolute()
-    if not path.exists():
-        raise InputError(f"{source}: no such file or folder")
-    reader = next((each for each in SOURCES if each.accepts(path)), None)
-    if reader is None:
-        raise InputError(f"{source}: expected a task folder, or a folder of task folders")
-    tasks = reader.load(path)
+    try:
+        tasks = _read(str(source))
+    except OSError as error:
+        raise InputError(f"{error.filename or source}: {error.strerror}") from error
     for name, count in Counter(task.name for task in tasks).items():
         if count > 1:
             paths = " and ".join(str(task.path) for task in tasks if task.name == name)
@@ -60,6 +58,17 @@ def list_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[dict[str, 
         }
         for task in load_tasks(source, globs)
     ]
+
+
+def _read(source: str) -> list[Task]:
+    # Path.expanduser raises for an unknown user, and Path("") is the current folder.
+    path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
+    if not source or "\0" in source or not path.exists():
+        raise InputError(f"{source or repr(source)}: no such file or folder")
+    reader = next((each for each in SOURCES if each.accepts(path)), None)
+    if reader is None:
+        raise InputError(f"{source}: expected a task folder, or a folder of task folders")
+    return reader.load(path)
 
 
 def _select(tasks: list[Task], globs: Sequence[str]) -> list[Task]:

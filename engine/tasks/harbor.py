@@ -1,15 +1,19 @@
 """Reading Harbor task folders."""
 
+import os
 import re
 from pathlib import Path
+
+import pathspec
 
 from engine.errors import InputError
 from engine.tasks.harbor_config import EnvironmentTable, TaskFile
 from engine.tasks.model import Artifact, Environment, Healthcheck, Hook, Script, Task
-from engine.validation import read_text, validate_file
+from engine.text import well_formed
+from engine.validation import encoding_of, read_text, validate_file
 
 _CANARY = re.compile(r"\s*(#.*canary.*|<!--.*canary.*-->\s*)", re.IGNORECASE)
-_COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
+_OTHER_COMPOSE_FILES = ("docker-compose.yml", "compose.yaml", "compose.yml")
 
 
 class HarborFolders:
@@ -23,30 +27,37 @@ class HarborFolders:
                 tasks.append(_read_task(folder))
             except InputError as error:
                 problems.append(str(error))
+            except OSError as error:
+                problems.append(f"{error.filename}: {error.strerror}")
         if problems:
             raise InputError("\n".join(problems))
         return tasks
 
 
 def _task_folders(path: Path) -> list[Path]:
-    try:
-        candidates = [path] if _is_task(path) else sorted(path.iterdir())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if folders := [each for each in candidates if _is_task(each)]:
+    if os.path.lexists(path / "task.toml"):
+        return [path]
+    if folders := [each for each in sorted(path.iterdir()) if _is_task(each)]:
         return folders
+    if _is_task(path):
+        return [path]
     raise InputError(f"{path}: no task.toml in it, or in any folder directly inside it")
 
 
 def _is_task(folder: Path) -> bool:
-    # Half a task counts, so that it is reported and not silently left out of the score.
+    # Part of a task counts, so that it is reported and not silently left out of the score.
+    parts = (folder / name for name in ("task.toml", "instruction.md", "tests/test.sh"))
     try:
-        return (folder / "task.toml").exists() or (folder / "instruction.md").exists()
+        dangling = folder.is_symlink() and not folder.exists()
+        return dangling or any(part.exists() for part in parts)
     except PermissionError:
         return True
 
 
 def _read_task(folder: Path) -> Task:
+    for spelling in (str(folder), os.path.realpath(folder)):
+        if (shown := well_formed(spelling)) != spelling:
+            raise InputError(f"{shown}: the path is not UTF-8 text; rename the folder")
     config = validate_file(TaskFile, folder / "task.toml")
     unsupported = _unsupported(folder, config)
     tests = _script(folder / "tests", "test.sh", config.verifier.env)
@@ -90,15 +101,45 @@ def _script(folder: Path, name: str, env: dict[str, str]) -> Script | None:
     path = folder / name
     if not path.is_file():
         return None
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{path}: links to a file outside {folder.name}/, which is not uploaded")
+    if _ignore_rules(folder).match_file(name):
+        raise InputError(f"{folder / '.harborignore'}: it leaves out {name}")
+    data = path.read_bytes()
+    if encoding_of(data) == "utf-16" or b"\0" in data[:2]:
+        raise InputError(f"{path}: a shell cannot read UTF-16; save it as UTF-8")
+    return Script(folder, name, data.decode("utf-8-sig", errors="replace"), env)
+
+
+def _ignore_rules(folder: Path) -> pathspec.GitIgnoreSpec:
+    """Read at launch, so that a mistake is not first met when the agent's work is graded."""
+    path = folder / ".harborignore"
+    lines = read_text(path).splitlines() if path.is_file() else []
     try:
-        text = path.read_bytes().decode(errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    return Script(folder, name, text, env)
+        return pathspec.GitIgnoreSpec.from_lines(lines)
+    except (ValueError, re.error) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _has_dockerfile(folder: Path, table: EnvironmentTable) -> bool:
+    if (folder / "Dockerfile").is_file():
+        return True
+    # Taken for a plain file, it would leave the task to run on an image that it was not made for.
+    for path in folder.iterdir() if folder.is_dir() and not table.docker_image else ():
+        if path.name.lower() in ("dockerfile", "dockerfile.txt", "containerfile"):
+            raise InputError(f"{path}: only a regular file named Dockerfile is built")
+    return False
+
+
+def _uses_compose(folder: Path, table: EnvironmentTable) -> bool:
+    # Harbor knows one spelling. Beside an image, a file with another is part of the problem.
+    has_image = table.docker_image or (folder / "Dockerfile").is_file()
+    names = ("docker-compose.yaml", *(() if has_image else _OTHER_COMPOSE_FILES))
+    return any((folder / name).exists() for name in names)
 
 
 def _environment(folder: Path, table: EnvironmentTable) -> Environment:
-    builds = (folder / "Dockerfile").is_file()
+    builds = _has_dockerfile(folder, table)
     check = table.healthcheck
     return Environment(
         image=table.docker_image,
@@ -130,8 +171,7 @@ def _unsupported(folder: Path, config: TaskFile) -> tuple[str, ...]:
     allowlist = "allowlist" in modes or any(each.allowed_hosts for each in phases)
     services = {each.service for each in config.artifacts} | {c.service for c in verifier.collect}
     needs = {
-        "Docker Compose": services - {"main"}
-        or any((folder / "environment" / name).exists() for name in _COMPOSE_FILES),
+        "Docker Compose": services - {"main"} or _uses_compose(folder / "environment", environment),
         "multiple steps": config.steps,
         "a separate verifier": verifier.environment or verifier.environment_mode == "separate",
         "GPUs": environment.gpus,

@@ -4,7 +4,14 @@ import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from engine.spec import Positive
 
@@ -14,7 +21,7 @@ _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}
 
 
 def _megabytes(size: object) -> int:
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([GMK])", str(size).strip().upper())
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d*)?|\.\d+)\s*([GMK])", str(size).strip().upper())
     if not found:
         raise ValueError(f'{size!r} is not a size; write it like "2G" or "512M"')
     return int(float(found[1]) * _MEGABYTES[found[2]])
@@ -24,37 +31,58 @@ def _as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _like(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"should be {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
 Size = Annotated[int, BeforeValidator(_megabytes), Field(gt=0)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 User = Annotated[str, BeforeValidator(_as_text)]
+Image = Annotated[str, _like(r"[^\s-]\S*", 'an image name, such as "ubuntu:24.04"')]
+Workdir = Annotated[str, _like(r"/.*", 'an absolute path, such as "/app"')]
 Variables = dict[
-    Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
+    Annotated[str, _like(r"[A-Za-z_][A-Za-z0-9_]*", "named with letters, digits and _")],
     Annotated[str, BeforeValidator(_as_text)],
 ]
 
 
+class NetworkTable(BaseModel):
+    network_mode: NetworkMode | None = None
+    allowed_hosts: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _hosts_suit_the_mode(self) -> Self:
+        if self.allowed_hosts and self.network_mode not in (None, "allowlist"):
+            raise ValueError('allowed_hosts needs network_mode = "allowlist"')
+        return self
+
+
 class HealthcheckTable(BaseModel):
     command: str
-    interval_sec: float = Field(default=5, ge=0)
+    interval_sec: Seconds = 5
     timeout_sec: Positive = 30
-    start_period_sec: float = Field(default=0, ge=0)
-    start_interval_sec: float = Field(default=5, ge=0)
+    start_period_sec: Seconds = 0
+    start_interval_sec: Seconds = 5
     retries: int = Field(default=3, ge=0)
 
 
-class EnvironmentTable(BaseModel):
+class EnvironmentTable(NetworkTable):
     build_timeout_sec: Positive = 600
-    docker_image: str | None = Field(default=None, pattern=r"^[^\s-]\S*$")
+    docker_image: Image | None = None
     os: Annotated[Literal["linux", "windows"], BeforeValidator(lambda v: str(v).lower())] = "linux"
     cpus: Positive | None = None
     memory_mb: int | None = Field(default=None, gt=0)
     memory: Size | None = None
     storage_mb: int | None = Field(default=None, gt=0)
     storage: Size | None = None
-    gpus: int = 0
+    gpus: int = Field(default=0, ge=0)
     tpu: dict[str, Any] | None = None
-    workdir: str | None = Field(default=None, pattern="^/")
-    network_mode: NetworkMode | None = None
-    allowed_hosts: list[str] | None = None
+    workdir: Workdir | None = None
     allow_internet: bool = True
     env: Variables = {}
     skills_dir: str | None = None
@@ -78,10 +106,8 @@ class EnvironmentTable(BaseModel):
         return "public" if self.allow_internet else "no-network"
 
 
-class PhaseTable(BaseModel):
+class PhaseTable(NetworkTable):
     user: User | None = None
-    network_mode: NetworkMode | None = None
-    allowed_hosts: list[str] | None = None
 
 
 class AgentTable(PhaseTable):
@@ -134,7 +160,7 @@ class ArtifactTable(BaseModel):
 
 
 class PackageTable(BaseModel):
-    name: str = Field(min_length=1)
+    name: Annotated[str, _like(r"\S(.*\S)?", "one line, with no space at either end")]
 
 
 class TaskFile(BaseModel):

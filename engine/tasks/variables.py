@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from engine.errors import InputError
 from engine.tasks.model import Script, Task
 
-_REFERENCE = re.compile(r"\$\{(\w+)(?::-(.*))?\}", re.DOTALL)
+# "${A:-x}:${B}" starts and ends like one reference, so a fallback may not hold another.
+_REFERENCE = re.compile(r"\$\{(\w+)(?::-(?!.*\$\{)(.*))?\}", re.DOTALL)
 
 
 def passed_variables(names: Sequence[str]) -> dict[str, str]:
