@@ -1,12 +1,13 @@
 """Reading what a test script leaves behind: reward files and a CTRF report."""
 
 import json
-import math
+import sys
 from typing import Any
 
 from engine.errors import VerifierError
 from engine.records import TestResult
 from engine.text import shorten
+from engine.validation import encoding_of
 
 _LONGEST_MESSAGE = 4000
 
@@ -16,14 +17,14 @@ def parse_rewards(as_json: bytes | None, as_text: bytes | None) -> dict[str, flo
     name, data = ("reward.txt", as_text) if as_json is None else ("reward.json", as_json)
     if data is None:
         raise VerifierError("the test script wrote neither reward.txt nor reward.json")
-    text = data.decode("utf-8-sig", errors="replace").strip()
+    text = _text(data).strip()
     if not text:
         raise VerifierError(f"{name} is empty")
     try:
         values = {"reward": float(text)} if as_json is None else json.loads(text)
-        if values and all(isinstance(v, int | float) and math.isfinite(v) for v in values.values()):
+        if values and all(map(_is_number, values.values())):
             return {key: float(value) for key, value in values.items()}
-    except (ValueError, AttributeError, OverflowError, RecursionError):
+    except (ValueError, AttributeError, RecursionError):
         pass
     expected = "one finite number" if as_json is None else "a flat object of finite numbers"
     raise VerifierError(f"{name} should hold {expected}, not: {shorten(text, 80)}")
@@ -31,7 +32,15 @@ def parse_rewards(as_json: bytes | None, as_text: bytes | None) -> dict[str, flo
 
 def headline_reward(rewards: dict[str, float]) -> float:
     """The key `reward`. Without it the lowest, so that a pass means every part passed."""
-    return rewards.get("reward", min(rewards.values()))
+    if "reward" in rewards:
+        return rewards["reward"]
+    # Counts such as {"passed": 3, "total": 5} would otherwise read as a pass.
+    if len(rewards) > 1 and not all(0 <= value <= 1 for value in rewards.values()):
+        keys = shorten(", ".join(rewards), 80)
+        raise VerifierError(
+            f'reward.json needs a key "reward": its values ({keys}) are not all from 0 to 1'
+        )
+    return min(rewards.values())
 
 
 def parse_ctrf(data: bytes | None) -> tuple[TestResult, ...] | None:
@@ -39,23 +48,36 @@ def parse_ctrf(data: bytes | None) -> tuple[TestResult, ...] | None:
     if data is None:
         return None
     try:
-        report = json.loads(data.decode("utf-8-sig", errors="replace"))["results"]
-        # CTRF counts milliseconds, but its pytest plugin writes seconds.
-        scale = 1.0 if (report.get("tool") or {}).get("name") == "pytest" else 0.001
-        return tuple(_test(each, scale) for each in report["tests"])
+        report = json.loads(_text(data))["results"]
+        tool = report.get("tool")
+        by_pytest = isinstance(tool, dict) and tool.get("name") == "pytest"
+        return tuple(_test(each, by_pytest) for each in report["tests"])
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
 
-def _test(entry: dict[str, Any], scale: float) -> TestResult:
-    duration = entry.get("duration")
+def _test(entry: dict[str, Any], by_pytest: bool) -> TestResult:
     message = "\n".join(str(entry[key]) for key in ("message", "trace") if entry.get(key))
     if len(message) > _LONGEST_MESSAGE:
         message = "…" + message[-_LONGEST_MESSAGE:]
-    timed = isinstance(duration, int | float) and math.isfinite(duration)
     return TestResult(
-        name=str(entry["name"]),
-        status=str(entry["status"]).lower(),
-        seconds=entry["duration"] * scale if timed else None,
+        name=str(entry.get("name") or "unnamed"),
+        status=str(entry.get("status") or "other").strip().lower(),
+        seconds=_seconds(entry.get("duration"), by_pytest),
         message=message,
     )
+
+
+def _seconds(duration: Any, by_pytest: bool) -> float | None:
+    if not _is_number(duration):
+        return None
+    # CTRF counts whole milliseconds, but pytest-json-ctrf 0.3 writes fractional seconds.
+    return duration if by_pytest and isinstance(duration, float) else float(duration) / 1000
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max
+
+
+def _text(data: bytes) -> str:
+    return data.decode(encoding_of(data), errors="replace")

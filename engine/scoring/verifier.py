@@ -1,30 +1,18 @@
 """Grading with the task's own test script."""
 
 import contextlib
-import re
+from pathlib import PurePosixPath
 from shlex import quote
 
 from engine.errors import SandboxError, VerifierError
 from engine.records import TestResult, Verification
-from engine.sandboxes.protocol import ROOT, CommandResult, FileError, Sandbox
+from engine.sandboxes.protocol import READ_LIMIT, ROOT, CommandResult, FileError, Sandbox
 from engine.sandboxes.scripts import install_script, script_env
+from engine.scoring.diagnosis import never_ran
 from engine.scoring.protocol import Grade
 from engine.scoring.reports import headline_reward, parse_ctrf, parse_rewards
 from engine.tasks.model import Task
-from engine.text import last_line, shorten
-
-_PROMISES_REPORT = re.compile(r"^[^#\n]*ctrf", re.MULTILINE)
-_RUNNER_STARTED = re.compile(r"test session starts|^Ran \d+ tests? in ", re.MULTILINE)
-# Importing the agent's own broken code looks like this too, so by itself it is a failure.
-_COLLECTION_FAILED = re.compile(r"errors? during collection|ERROR collecting")
-_RUNNER_MISSING = re.compile(
-    r"^.*(\b(pytest|uvx?|pip3?): (command )?not found|No module named '?pytest).*$", re.MULTILINE
-)
-_INSTALL_FAILED = re.compile(
-    r"^.*(Could not resolve host|Temporary failure (in name resolution|resolving)"
-    r"|No matching distribution found|Failed to (fetch|download)|No space left on device).*$",
-    re.MULTILINE,
-)
+from engine.text import CappedOutput, last_line
 
 
 class TaskVerifier:
@@ -33,11 +21,10 @@ class TaskVerifier:
         self._script = task.tests
         self._user = task.verifier_user
         self._timeout = timeout
-        self._image_has_tests = False
+        self._from_image: set[str] = set()
 
     async def prepare(self, sandbox: Sandbox) -> None:
-        probe = await sandbox.run(f"[ -e {quote(sandbox.paths.tests)} ]", timeout=60, user=ROOT)
-        self._image_has_tests = probe.ok
+        self._from_image = await _in_tests_folder(sandbox)
 
     async def score(self, sandbox: Sandbox) -> Grade:
         await self._clear(sandbox)
@@ -55,23 +42,32 @@ class TaskVerifier:
             seconds=result.seconds,
         )
         try:
-            rewards = await _rewards(sandbox)
+            found = found.model_copy(update={"rewards": await _rewards(sandbox)})
+            reward = headline_reward(found.rewards)
         except VerifierError as error:
             return Grade(found, fault=self._fault(result, tests) or _with_output(error, result))
-        reward = headline_reward(rewards)
-        found = found.model_copy(update={"reward": reward, "rewards": rewards})
-        if result.timed_out or reward == 0:
+        found = found.model_copy(update={"reward": reward})
+        if result.timed_out or reward <= 0:
             return Grade(found, fault=self._fault(result, tests))
         return Grade(found, passed=reward >= 1)
 
     async def _clear(self, sandbox: Sandbox) -> None:
         """Remove what the agent left where the grader works."""
         logs = quote(f"{sandbox.paths.logs}/verifier")
-        planted = "" if self._image_has_tests else quote(sandbox.paths.tests)
-        command = f"rm -rf {logs} {planted} && mkdir -p {logs} && chmod 777 {logs}"
-        result = await sandbox.run(command, timeout=120, user=ROOT)
+        removals = [f"rm -rf {quote(path)}" for path in await self._planted(sandbox)]
+        steps = [*removals, f"rm -rf {logs}", f"mkdir -p {logs}", f"chmod 777 {logs}"]
+        result = await sandbox.run(" && ".join(steps), timeout=120, user=ROOT)
         if not result.ok:
             raise SandboxError(f"cannot prepare for grading: {last_line(result.output)}")
+
+    async def _planted(self, sandbox: Sandbox) -> list[str]:
+        """What is new in the tests folder. The tests may need what the image put there."""
+        if PurePosixPath(sandbox.paths.workdir).is_relative_to(sandbox.paths.tests):
+            return []  # It is the agent's work.
+        if not self._from_image:
+            return [sandbox.paths.tests]
+        new = await _in_tests_folder(sandbox) - self._from_image
+        return sorted(path for path in new if path.rpartition("/")[0] not in new)
 
     def _fault(
         self, result: CommandResult, tests: tuple[TestResult, ...] | None
@@ -82,24 +78,18 @@ class TaskVerifier:
             return None
         if result.out_of_memory:
             return VerifierError("the tests ran out of memory")
-        if evidence := _why_never_ran(self._script.text, result.output, tests is not None):
-            return VerifierError(f"the tests never ran: {shorten(evidence, 300)}", transient=True)
-        return None
+        return never_ran(self._script.text, result.output, has_report=tests is not None)
 
 
-def _why_never_ran(script: str, output: str, has_report: bool) -> str | None:
-    """Given that no test has a result, the evidence that none was run, if there is any."""
-    install = _INSTALL_FAILED.search(output)
-    if _COLLECTION_FAILED.search(output):
-        return install[0] if install else None
-    if has_report:
-        return "ctrf.json lists no tests"
-    if _RUNNER_STARTED.search(output):
-        return None
-    if (missing := _RUNNER_MISSING.search(output)) or _PROMISES_REPORT.search(script):
-        clue = install or missing
-        return clue[0] if clue else f"no ctrf.json was written ({last_line(output)})"
-    return None
+async def _in_tests_folder(sandbox: Sandbox) -> set[str]:
+    """The paths of the tests folder and everything in it."""
+    folder, output = quote(sandbox.paths.tests), CappedOutput(READ_LIMIT)
+    command = f"[ ! -e {folder} ] || find {folder} -print0"
+    result = await sandbox.run(command, timeout=120, user=ROOT, output=output)
+    if not result.ok or output.dropped:
+        cause = "it holds too many files" if output.dropped else last_line(result.output)
+        raise SandboxError(f"cannot list {sandbox.paths.tests}: {cause}")
+    return set(result.output.split("\0")[:-1])
 
 
 async def _left(sandbox: Sandbox, name: str) -> bytes | None:
@@ -109,7 +99,8 @@ async def _left(sandbox: Sandbox, name: str) -> bytes | None:
 async def _rewards(sandbox: Sandbox) -> dict[str, float]:
     try:
         as_json = await _left(sandbox, "reward.json")
-        return parse_rewards(as_json, await _left(sandbox, "reward.txt"))
+        as_text = await _left(sandbox, "reward.txt") if as_json is None else None
+        return parse_rewards(as_json, as_text)
     except FileError as error:
         raise VerifierError(str(error)) from error
 

@@ -1,0 +1,58 @@
+"""Telling tests that failed from tests that never ran, when no test has a result.
+
+Test scripts install their tools while grading and seldom stop on an error, so a network fault
+writes reward 0 just as a wrong answer does. Only their output tells the two apart.
+"""
+
+import re
+
+from engine.errors import VerifierError
+from engine.text import last_line, shorten
+
+_PROMISES_REPORT = re.compile(r"^[^#\n]*ctrf", re.MULTILINE)
+_INSTALLS = re.compile(r"^[^#\n]*(\b(install|uvx|npx|npm ci)\b|\buv (run|sync|add))", re.MULTILINE)
+
+_RUNNER_STARTED = re.compile(r"test session starts|^Ran [1-9]\d* tests? in ", re.MULTILINE)
+# How pytest ends when code that the tests import is broken, absent, or exits. That code is
+# usually the agent's, so by itself this is a failure.
+_IMPORT_BROKE = re.compile(
+    r"errors? during collection|ERROR collecting|while loading conftest"
+    r"|caught unexpected SystemExit|could not import '|collected 0 items / \d+ skipped"
+    r"|Fatal Python error"
+)
+_RUNNER_MISSING = re.compile(
+    r"^.*((\b(pytest|uvx?|pip3?)|test\.sh: (line )?\d+: python3?)"
+    r": ((command )?not found|No such file)"
+    r"|No module named '?pytest|unrecognized arguments: --ctrf).*$",
+    re.MULTILINE,
+)
+_INSTALL_FAILED = re.compile(
+    r"^.*(Could not resolve host|Temporary failure (in name resolution|resolving)"
+    r"|No matching distribution found|Failed to (fetch|download)|Unable to locate package"
+    r"|npm (ERR!|error) network|No space left on device).*$",
+    re.MULTILINE,
+)
+
+
+def never_ran(script: str, output: str, *, has_report: bool) -> VerifierError | None:
+    """The fault, if there is evidence that no test was run."""
+    started, broke = _RUNNER_STARTED.search(output), _IMPORT_BROKE.search(output)
+    # Once the runner has started, a network error may be the agent's code speaking.
+    set_up = output[: min((each.start() for each in (started, broke) if each), default=None)]
+    install = _INSTALL_FAILED.search(set_up)
+    if broke:
+        lacks_package = "No module named" in output[len(set_up) :]
+        return _fault(install[0], transient=True) if install and lacks_package else None
+    if has_report:
+        return _fault("ctrf.json lists no tests")
+    if started:
+        return None
+    missing, promised = _RUNNER_MISSING.search(output), _PROMISES_REPORT.search(script)
+    if (clue := install or missing) and (missing or promised or _INSTALLS.search(script)):
+        return _fault(clue[0], transient=True)
+    return _fault(f"no readable ctrf.json was written ({last_line(output)})") if promised else None
+
+
+def _fault(evidence: str, *, transient: bool = False) -> VerifierError:
+    """A transient fault gives the agent another attempt, so it needs a sign of a failed install."""
+    return VerifierError(f"the tests never ran: {shorten(evidence, 300)}", transient=transient)
