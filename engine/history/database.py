@@ -1,7 +1,9 @@
 """Opening the database file, and refusing one that would be harmed."""
 
 import asyncio
+import os
 import sqlite3
+import time
 from pathlib import Path
 
 import aiosqlite
@@ -10,13 +12,17 @@ import psutil
 from engine.errors import HistoryError
 from engine.history import schema
 
-_NETWORK_FILESYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "afs", "lustre", "fuse.sshfs"}
+_NETWORK_FILESYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afs", "afpfs", "webdav", "sshfs"),
+    *("lustre", "gpfs", "beegfs", "ceph", "glusterfs", "s3fs", "gcsfuse", "rclone"),
+}
 _BUSY_SECONDS = 2.0
+_OPENING_SECONDS = 10.0
 
 
 async def connect(path: Path) -> aiosqlite.Connection:
     """A connection to an up-to-date database. Transactions are begun by hand."""
-    await asyncio.to_thread(_prepare_folder, path.parent)
+    await asyncio.to_thread(_prepare_folder, path)
     try:
         db = await aiosqlite.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
     except sqlite3.Error as error:
@@ -43,12 +49,13 @@ def may_pass(error: sqlite3.Error) -> bool:
 
 async def _set_up_patiently(db: aiosqlite.Connection, path: Path) -> None:
     # Switching to WAL does not wait for a lock, and two processes may start at once.
-    for tries_left in reversed(range(5)):
+    deadline = time.monotonic() + _OPENING_SECONDS
+    while True:
         try:
             await _set_up(db, path)
             return
         except sqlite3.Error as error:
-            if not (tries_left and may_pass(error)):
+            if not may_pass(error) or time.monotonic() > deadline:
                 raise describe(path, error) from error
             await asyncio.sleep(0.1)
 
@@ -58,28 +65,47 @@ async def _set_up(db: aiosqlite.Connection, path: Path) -> None:
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     )
-    if tables and owner != schema.APPLICATION_ID:
+    if (tables or owner or version) and owner != schema.APPLICATION_ID:
         raise HistoryError(f"{path} is another program's database. Move it, or set ROLLDECK_HOME")
     if version > len(schema.MIGRATIONS):
         raise HistoryError(
             f"{path} was written by a newer rolldeck (format {version}; this one reads up to "
             f"{len(schema.MIGRATIONS)}). Upgrade rolldeck to open it"
         )
-    for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+    for setting in ("journal_mode = WAL", "synchronous = FULL"):
         await db.execute_fetchall(f"PRAGMA {setting}")
-    await schema.migrate(db)
+    try:
+        await schema.migrate(db)
+    except sqlite3.Error as error:
+        if may_pass(error):
+            raise
+        raise HistoryError(
+            f"cannot upgrade {path} from format {version} to {len(schema.MIGRATIONS)}: {error}. "
+            "It was left as it was"
+        ) from error
+    # Not before: a migration that rebuilds a table has to drop it while others refer to it.
+    await db.execute("PRAGMA foreign_keys = ON")
 
 
-def _prepare_folder(folder: Path) -> None:
+def _prepare_folder(path: Path) -> None:
+    if (kind := _filesystem(path)).removeprefix("fuse.") in _NETWORK_FILESYSTEMS:
+        raise HistoryError(
+            f"{path} is on a network filesystem ({kind}), where SQLite can be "
+            "corrupted. Set ROLLDECK_HOME to a local folder"
+        )
+    folder = path.parent
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise HistoryError(f"cannot make {folder}: {error.strerror}. Set ROLLDECK_HOME") from error
-    real = folder.resolve()
-    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+
+
+def _filesystem(path: Path) -> str:
+    real = Path(os.path.realpath(path))  # The file itself may be a link.
+    try:
+        mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    except OSError:  # There is no table of mounts without /proc.
+        return "unknown"
+    # Of two mounts on one folder, the later hides the earlier.
     nearest = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
-    if nearest and nearest.fstype in _NETWORK_FILESYSTEMS:
-        raise HistoryError(
-            f"{folder} is on a network filesystem ({nearest.fstype}), where SQLite can be "
-            "corrupted. Set ROLLDECK_HOME to a local folder"
-        )
+    return nearest.fstype if nearest else "unknown"

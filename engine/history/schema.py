@@ -4,6 +4,7 @@ A released migration is never edited: a change of shape is a new one at the end.
 JSON, so a new field with a default needs none. Columns exist for what is searched or counted.
 """
 
+import sqlite3
 from collections.abc import Sequence
 
 import aiosqlite
@@ -81,6 +82,8 @@ async def migrate(db: aiosqlite.Connection) -> None:
             for statement in migration:
                 await db.execute(statement)
             await db.execute(f"PRAGMA user_version = {version}")
+        if await db.execute_fetchall("SELECT 1 FROM pragma_foreign_key_check LIMIT 1"):
+            raise sqlite3.IntegrityError("some rows would refer to rows that are gone")
         await db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         await db.commit()
     except BaseException:

@@ -9,7 +9,7 @@ from typing import Any
 
 import aiosqlite
 
-from engine.concurrency import uninterrupted
+from engine.errors import HistoryError
 from engine.history.database import describe, may_pass
 
 Statement = tuple[str, Sequence[Sequence[Any]]]
@@ -30,26 +30,38 @@ class Writer:
         self._patient = True
 
     async def write(self, statements: Sequence[Statement]) -> None:
-        """Returns once the statements are committed, together. Cancelling does not undo it."""
+        """Returns once the statements are committed, together and in the order of the calls.
+
+        A cancelled caller leaves at once, even if the database is locked. The write goes on.
+        """
         done = asyncio.get_running_loop().create_future()
         self._queue.append((statements, done))
-        if self._draining is None or self._draining.done():
+        if self._draining is None:
             self._draining = asyncio.create_task(self._drain())
-        await uninterrupted(done)
+            self._draining.add_done_callback(self._abandon_if_cancelled)
+        await done
 
     def stop_waiting(self) -> None:
         """From now on a locked or full database is an error, so that a shutdown can end."""
         self._patient = False
 
     async def close(self) -> None:
+        self.stop_waiting()
         if self._draining:
-            await self._draining
+            await asyncio.wait([self._draining])
         await self._db.close()
 
     async def _drain(self) -> None:
-        while self._queue:
-            batch, self._queue = self._queue, []
+        while batch := list(self._queue):
             await self._settle(batch)
+            del self._queue[: len(batch)]
+        self._draining = None
+
+    def _abandon_if_cancelled(self, draining: asyncio.Task[None]) -> None:
+        # A closing event loop cancels every task, and then waits for them all.
+        if draining.cancelled():
+            _answer(self._queue, HistoryError(f"stopped while writing {self._path}"))
+            self._queue, self._draining = [], None
 
     async def _settle(self, batch: list[_Change]) -> None:
         try:
@@ -60,12 +72,10 @@ class Writer:
                 for change in batch:  # One bad change must not take the others with it.
                     await self._settle([change])
                 return
-            for _, done in batch:
-                known = isinstance(error, sqlite3.Error) and describe(self._path, error)
-                done.set_exception(known or error)
+            known = isinstance(error, sqlite3.Error) and describe(self._path, error)
+            _answer(batch, known or error)
         else:
-            for _, done in batch:
-                done.set_result(None)
+            _answer(batch, None)
 
     async def _commit_patiently(self, statements: list[Statement]) -> None:
         stalled = False
@@ -74,6 +84,8 @@ class Writer:
                 await self._commit(statements)
             except sqlite3.Error as error:
                 if not (self._patient and may_pass(error)):
+                    if stalled:  # The promise made below no longer holds.
+                        self._on_stall(f"Gave up writing {self._path}: {error}")
                     raise
                 if not stalled:
                     self._on_stall(f"Waiting to write {self._path}: {error}. Nothing is lost.")
@@ -91,7 +103,17 @@ class Writer:
                 if rows:
                     await self._db.executemany(sql, rows)
             await self._db.commit()
-        except Exception:
+        except BaseException:
             with contextlib.suppress(sqlite3.Error):
                 await self._db.rollback()
             raise
+
+
+def _answer(batch: list[_Change], error: Exception | None) -> None:
+    for _, done in batch:
+        if done.done():
+            continue
+        if error:
+            done.set_exception(error)
+        else:
+            done.set_result(None)
