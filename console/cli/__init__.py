@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli import browse, work
+from console.cli import auth, browse, work
 
 EXIT_USAGE = 2
 
@@ -25,6 +25,7 @@ for _command in (
     browse.show,
 ):
     app.command()(_command)
+app.add_typer(auth.app)
 
 
 @app.callback(invoke_without_command=True)

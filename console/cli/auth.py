@@ -78,7 +78,7 @@ def status(json: Json = False) -> None:
     if json:
         output.print_json([each.model_dump() for each in found])
     else:
-        output._table(("provider", "method", "ready", "store", "note"), [*map(_row, found)])
+        output.print_table(("provider", "method", "ready", "store", "note"), [*map(_row, found)])
 
 
 @app.command()

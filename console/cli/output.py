@@ -59,7 +59,7 @@ def print_json(value: Any) -> None:
     print()
 
 
-def _table(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
     table: list[Sequence[Span]] = [[(each, "muted") for each in headings], *rows]
     widths = [
         max(cell_len(one_line(text)) for text, _ in column) for column in zip(*table, strict=True)
@@ -73,7 +73,7 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
 
 
 def print_tasks(tasks: Sequence[dict[str, Any]]) -> None:
-    _table(
+    print_table(
         ("task", "environment", "cpus", "memory", "agent time", "note"),
         [_task_row(t) for t in tasks],
     )
@@ -112,7 +112,7 @@ def print_runs(summaries: Sequence[RunSummary]) -> None:
         ]
         for each in summaries
     ]
-    _table(("id", "started", "name", "agent or model", "status", "score", "trials"), rows)
+    print_table(("id", "started", "name", "agent or model", "status", "score", "trials"), rows)
 
 
 def print_report(report: RunReport) -> None:
@@ -131,7 +131,7 @@ def print_report(report: RunReport) -> None:
                 (" ".join(notes), "muted"),
             ]
         )
-    _table(("outcome", "task", "turns", "time", "note"), rows)
+    print_table(("outcome", "task", "turns", "time", "note"), rows)
     write([])
     print_summary(report)
 
