@@ -4,16 +4,26 @@ import json
 import re
 import secrets
 
-from tests.support.model_server import ModelServer, Refused, pieces, require
+from tests.support.model_server import (
+    ModelServer,
+    pieces,
+    require,
+    require_call,
+    require_data_url,
+    require_known,
+)
 
 USAGE = {
     "prompt_tokens": 100,
     "completion_tokens": 10,
     "prompt_tokens_details": {"cached_tokens": 40},
 }
+FIELDS = """model messages stream stream_options tools tool_choice max_tokens max_completion_tokens
+reasoning_effort prompt_cache_key cache_control temperature top_p parallel_tool_calls"""
 
 
 class ChatServer(ModelServer):
+    api = "chat"
     path = "/chat/completions"
 
     def __init__(self):
@@ -21,9 +31,7 @@ class ChatServer(ModelServer):
         self._reasoned = set()
 
     def check(self, body, headers):
-        require(body.get("model") and body.get("messages"), "model and messages are required")
-        require(body.get("tools") != [], "tools may not be empty")
-        require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
+        self._check_options(body)
         unanswered = []
         for message in body["messages"]:
             if message["role"] == "tool":
@@ -36,8 +44,27 @@ class ChatServer(ModelServer):
                 self._check_reply(message)
                 unanswered = [call["id"] for call in message.get("tool_calls", [])]
             else:
-                require(message["content"], "content may not be empty")
+                self._check_content(message["content"])
         require(not unanswered, "every tool call must be answered")
+
+    def _check_options(self, body):
+        require_known(body, FIELDS)
+        require(body.get("model") and body.get("messages"), "model and messages are required")
+        require(body.get("tools") != [], "tools may not be empty")
+        require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
+        require(len(body.get("prompt_cache_key", "")) <= 64, "prompt_cache_key is too long")
+        if body["model"].startswith("gpt-5"):
+            require("max_tokens" not in body, "use max_completion_tokens")
+        if body["model"].startswith("gpt-4"):
+            require("reasoning_effort" not in body, "this model takes no effort")
+
+    def _check_content(self, content):
+        require(content, "content may not be empty")
+        for part in () if isinstance(content, str) else content:
+            if part["type"] == "image_url":
+                require_data_url(part["image_url"]["url"])
+            else:
+                require(part["type"] == "text" and part["text"], "a part is neither text nor image")
 
     def _check_reply(self, message):
         require(message.get("content") or message.get("tool_calls"), "the message is empty")
@@ -47,10 +74,7 @@ class ChatServer(ModelServer):
         for call in message.get("tool_calls", []):
             if call["id"] in self._reasoned:
                 require(reasoning is not None, "reasoning_content is missing")
-            try:
-                json.loads(call["function"]["arguments"])
-            except ValueError:
-                raise Refused("arguments are not JSON") from None
+            require_call(call["function"]["name"], call["function"]["arguments"])
 
     def turns(self, body):
         return sum(message["role"] == "assistant" for message in body["messages"])

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import re
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -47,7 +48,30 @@ def require(condition, reason):
         raise Refused(reason)
 
 
+def require_known(fields, names):
+    unknown = set(fields) - set(names.split())
+    require(not unknown, f"unknown fields: {sorted(unknown)}")
+
+
+def require_call(name, arguments):
+    """`arguments` is JSON text."""
+    require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name), "a call's name is not valid")
+    try:
+        json.dumps(json.loads(arguments), allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise Refused("arguments are not JSON") from None
+
+
+def require_data_url(url):
+    require(re.fullmatch(r"data:image/\w+;base64,[A-Za-z0-9+/=]+", url), "not an image's URL")
+
+
+def named_events(events):
+    return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
+
+
 class ModelServer:
+    api: str
     path: str
 
     def __init__(self):
