@@ -24,7 +24,7 @@ from engine.runs.plan import Plan, Planner, Progress
 from engine.runs.scheduler import LiveRun
 from engine.settings import default_home, load_settings
 from engine.spec import RunSpec
-from engine.tasks import load_tasks
+from engine.tasks import load_tasks, locate
 from engine.text import well_formed
 
 
@@ -74,8 +74,8 @@ class Engine:
 
     async def launch(self, spec: RunSpec, progress: Progress = _quietly) -> Run:
         """Check the spec, pull images, record every trial and start. Raises InputError."""
-        tasks = await asyncio.to_thread(load_tasks, spec.source, spec.tasks)
-        spec = spec.model_copy(update={"source": str(Path(spec.source).expanduser().resolve())})
+        tasks = await asyncio.to_thread(load_tasks, spec.source, spec.tasks, spec.questions)
+        spec = spec.model_copy(update={"source": locate(spec.source)})
         refs = await asyncio.to_thread(references, tasks)
         plan = await self._planner.plan(spec, tasks, progress)
         report = first_report(plan)
@@ -231,7 +231,8 @@ class Engine:
         lock = await self._ownership.take(run_id)
         try:
             report = await self._history.report(run_id)
-            tasks = await asyncio.to_thread(reload_tasks, await self._history.tasks(run_id))
+            recorded = await self._history.tasks(run_id)
+            tasks = await asyncio.to_thread(reload_tasks, recorded, report.run.spec)
             run = report.run.model_copy(update={"max_cost": max_cost or report.run.max_cost})
             report = report.model_copy(update={"run": run})
             spec = run.spec.model_copy(update={"sandbox": run.sandbox, "max_cost": run.max_cost})

@@ -8,11 +8,13 @@ import platformdirs
 from pydantic import Field
 
 from engine.providers.profiles import ProviderSettings
+from engine.question_options import QuestionOptions
 from engine.reflection.settings import ReflectionSettings
+from engine.scoring.settings import MathSettings
 from engine.spec import RunOptions, RunSpec
 from engine.validation import validate, validate_file
 
-_TABLES = {"providers"}
+_TABLES = {"providers", "math"}
 
 
 class Settings(RunOptions):
@@ -39,6 +41,7 @@ def load_settings(home: Path) -> Settings:
     keys = [
         *Settings.model_fields,
         *(f"reflection_{key}" for key in ReflectionSettings.model_fields),
+        *(f"math_{key}" for key in MathSettings.model_fields),
     ]
     overrides = {
         key: value
@@ -49,19 +52,23 @@ def load_settings(home: Path) -> Settings:
 
 
 def _overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """`reflection` and `reflection_KEY` each change one key of the reflection table."""
+    """`reflection` and `reflection_KEY` each change one key of a table. So does `math_KEY`."""
     merged = base | {"reflection": dict(base.get("reflection", {}))}
     for name, value in changes.items():
         table, _, key = name.partition("_")
         if table == "reflection":
             merged[table][key or "enabled"] = value
+        elif table == "math" and key:
+            merged[table] = merged.get(table, {}) | {key: value}
+        elif name in QuestionOptions.model_fields:
+            merged["questions"] = merged.get("questions", {}) | {name: value}
         else:
             merged[name] = value
     return merged
 
 
 def _flat(key: str) -> str:
-    return key.removesuffix(".enabled").replace(".", "_")
+    return key.removeprefix("questions.").removesuffix(".enabled").replace(".", "_")
 
 
 def _flag(key: str) -> str:

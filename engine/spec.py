@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from engine.messages import Frozen
+from engine.question_options import QuestionOptions
 from engine.reflection.settings import ReflectionSettings
+from engine.scoring.settings import MathSettings
 from engine.text import Text
 
 _NETWORK_SPELLINGS = {"none": "no-network", "bridge": "public"}
@@ -36,6 +38,7 @@ class RunOptions(Frozen):
     silence_timeout: Positive = 300.0
     max_cost: Positive | None = None
     reflection: ReflectionSettings = ReflectionSettings()
+    math: MathSettings = MathSettings()
 
 
 class RunSpec(RunOptions):
@@ -43,6 +46,7 @@ class RunSpec(RunOptions):
     name: Text | None = None
     tasks: tuple[Text, ...] = ()
     """Globs over task names. None given means every task."""
+    questions: QuestionOptions = QuestionOptions()
     repeats: Count = 1
     base_url: Text | None = None
     build: bool = False

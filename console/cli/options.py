@@ -5,7 +5,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 Source = Annotated[
-    str, Argument(metavar="SOURCE", help="A task folder, or a folder of task folders.")
+    str,
+    Argument(
+        metavar="SOURCE", help="A task folder, a folder of them, a question file, or hf:DATASET."
+    ),
 ]
 RunName = Annotated[str, Argument(metavar="RUN", help="A run's id or name, or `latest`.")]
 Globs = Annotated[

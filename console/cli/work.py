@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from console.cli import question_options as q
 from console.cli.options import Globs, Headless, Json, MaxCost, Reflection, RunName, Source
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def run(
     ] = None,
     task: Globs = None,
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="Default: the source folder's name.")
+        str | None, Option("--name", metavar="NAME", help="Default: the source's name.")
     ] = None,
     retries: Annotated[
         int | None, Option(metavar="N", help="Reruns after a transient error. Default 1.")
@@ -78,6 +79,18 @@ def run(
     reflection_language: Annotated[
         str | None, Option(metavar="en|zh", help="The language of checkpoints. Default en.")
     ] = None,
+    limit: q.Limit = None,
+    question_column: q.QuestionColumn = None,
+    answer_column: q.AnswerColumn = None,
+    before: q.Before = None,
+    after: q.After = None,
+    difficulty_column: q.DifficultyColumn = None,
+    min_difficulty: q.MinDifficulty = None,
+    max_difficulty: q.MaxDifficulty = None,
+    subset: q.Subset = None,
+    split: q.Split = None,
+    math_judge: q.MathJudge = None,
+    math_in_sandbox: q.MathInSandbox = None,
     headless: Headless = False,
     json: Json = False,
 ) -> None:
@@ -90,6 +103,7 @@ def run(
     Examples:
       rolldeck run ./tasks --agent oracle
       rolldeck run ./tasks --model openai/gpt-5 -n 20 -k 3
+      rolldeck run gsm8k.jsonl --model openai/gpt-5 --limit 100
       rolldeck run ./tasks --model local/qwen --base-url http://127.0.0.1:8080/v1
     """
     flags = dict(locals(), tasks=task)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from engine.agents.protocol import Assignment
+from engine.concurrency import uninterrupted
 from engine.errors import ErrorKind, Fault, HistoryError, ProviderError, SandboxError
 from engine.records import Attempt, AttemptError, Phase
 from engine.runs.environment import furnish, gather_artifacts
@@ -17,8 +18,8 @@ from engine.runs.plan import Plan
 from engine.runs.recorder import Recorder
 from engine.sandboxes.protocol import Sandbox
 from engine.sandboxes.registry import SandboxRegistry, new_spec
-from engine.scoring import scorer_for
 from engine.scoring.protocol import Grade
+from engine.scoring.settings import JUDGE
 
 StopReason = Literal["cancelled", "interrupted"]
 
@@ -49,7 +50,9 @@ class AttemptRunner:
         self._sandboxes = sandboxes
         self._providers = {role: GatedProvider(p, gate) for role, p in plan.providers.items()}
         self._artifacts = artifacts
-        self._scorer = scorer_for(self._task, plan.spec)
+        self._scorer = plan.scoring.scorer_for(
+            self._task, recorder, self._providers.pop(JUDGE, None)
+        )
         self._work: asyncio.Task[None] | None = None
         self._stop_reason: StopReason | None = None
 
@@ -66,6 +69,7 @@ class AttemptRunner:
         if not self._stop_reason:
             self._work = asyncio.create_task(self._attempt())
             await asyncio.wait([self._work])
+        await uninterrupted(self._clean_up_scorer())
         error = self._work.exception() if self._work and not self._work.cancelled() else None
         if isinstance(error, HistoryError):
             raise error
@@ -86,6 +90,12 @@ class AttemptRunner:
             await self.recorder.commit()
             await gather_artifacts(sandbox, self._task, self._artifacts, self.recorder)
             await self._record_grade(await self._scorer.score(sandbox))
+
+    async def _clean_up_scorer(self) -> None:
+        try:
+            await self._scorer.cleanup()
+        except Exception as error:  # Raising would hide the attempt's own result.
+            self.recorder.warn(f"The scorer's cleanup failed: {error}")
 
     async def _start_sandbox(self, resources: AsyncExitStack) -> Sandbox:
         recorder, attempt = self.recorder, self.recorder.attempt

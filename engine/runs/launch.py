@@ -12,8 +12,10 @@ from engine.errors import InputError
 from engine.records import Attempt, Run, RunReport, TaskRef, Trial
 from engine.runs.plan import Plan
 from engine.runs.scheduler import new_attempt_id
+from engine.spec import RunSpec
 from engine.tasks import load_tasks
 from engine.tasks.model import Task
+from engine.text import shorten
 
 
 def first_report(plan: Plan) -> RunReport:
@@ -44,15 +46,22 @@ def first_report(plan: Plan) -> RunReport:
 
 
 def references(tasks: Iterable[Task]) -> list[TaskRef]:
-    return [TaskRef(name=t.name, path=str(t.path), digest=folders.digest(t.path)) for t in tasks]
+    return [TaskRef(name=t.name, path=str(t.path), digest=_digest(t)) for t in tasks]
 
 
-def reload_tasks(recorded: Sequence[TaskRef]) -> list[Task]:
+def _digest(task: Task) -> str:
+    return task.question.digest if task.question else folders.digest(task.path)
+
+
+def reload_tasks(recorded: Sequence[TaskRef], spec: RunSpec) -> list[Task]:
     """A run's tasks, provided that they are still what it was launched with."""
-    tasks = [task for each in recorded for task in load_tasks(each.path)]
+    options = spec.questions.model_copy(update={"limit": None})
+    names, paths = {each.name for each in recorded}, dict.fromkeys(each.path for each in recorded)
+    found = (task for path in paths for task in load_tasks(path, options=options))
+    tasks = [task for task in found if task.name in names]
     if changed := sorted(each.name for each in set(recorded) - set(references(tasks))):
         raise InputError(
-            f"changed since this run was launched: {', '.join(changed)}. "
+            f"changed since this run was launched: {shorten(', '.join(changed), 500)}. "
             "Their results would not be comparable; restore them, or start a new run"
         )
     return tasks

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +12,12 @@ from engine.agents.protocol import Agent
 from engine.errors import InputError, SandboxError
 from engine.providers.catalog import SCRIPTED, Providers
 from engine.providers.protocol import Provider
+from engine.question_options import HUB
 from engine.reflection.settings import ReflectionSettings
 from engine.sandboxes import BACKENDS
 from engine.sandboxes.protocol import Backend, BackendOptions
+from engine.scoring.registry import Scoring
+from engine.scoring.settings import JUDGE, MathSettings
 from engine.settings import Settings
 from engine.spec import RunSpec
 from engine.tasks.model import Task
@@ -34,11 +38,15 @@ class Plan:
     blocked: dict[str, str]
     """Tasks that will not be run, with the reason. Their trials count, as errors."""
     notices: tuple[str, ...]
+    scoring: Scoring
 
     async def close(self) -> None:
-        await self.backend.close()
-        for provider in set(self.providers.values()):
-            await provider.close()
+        """Each of these runs, last first, even if another raises."""
+        async with AsyncExitStack() as hooks:
+            for provider in set(self.providers.values()):
+                hooks.push_async_callback(provider.close)
+            hooks.push_async_callback(self.backend.close)
+            hooks.push_async_callback(self.scoring.teardown)
 
 
 @dataclass(frozen=True)
@@ -51,8 +59,8 @@ class Planner:
         agent = AGENTS.get(spec.agent)
         if agent is None:
             raise InputError(f"unknown agent '{spec.agent}'. {suggest(spec.agent, AGENTS)}")
-        spec = _as_used(spec, agent)
-        providers = await self._providers(spec) if agent.uses_model else {}
+        spec = _as_used(spec, agent, tasks)
+        providers = await self._providers(spec, agent)
         passed = passed_variables(spec.pass_env)
         tasks = [
             each
@@ -71,12 +79,19 @@ class Planner:
             *_gaps(backend, runnable),
         )
         by_name = {task.name: task for task in tasks}
-        return Plan(spec, by_name, agent, providers, backend, version, blocked, notices)
+        return Plan(
+            spec, by_name, agent, providers, backend, version, blocked, notices, Scoring(spec)
+        )
 
-    async def _providers(self, spec: RunSpec) -> dict[str, Provider]:
-        models, reflection = {"agent": spec.model or ""}, spec.reflection
+    async def _providers(self, spec: RunSpec, agent: Agent) -> dict[str, Provider]:
+        models = {"agent": spec.model or ""} if agent.uses_model else {}
+        reflection = spec.reflection
         if reflection.enabled and reflection.llm_judge:
             models["reflection"] = reflection.model or models["agent"]
+        if judge := spec.math.judge:
+            models[JUDGE] = judge
+            if not agent.uses_model and judge.startswith("local/"):
+                spec = spec.model_copy(update={"model": judge})  # So that --base-url is its own.
         opened = {
             each: await self.providers.open(each, spec) for each in dict.fromkeys(models.values())
         }
@@ -100,7 +115,7 @@ class Planner:
             build=spec.build,
             default_image=spec.default_image,
             container_engine=self.settings.container_engine,
-            hidden=(self.home, Path(spec.source)),
+            hidden=(self.home, Path(spec.source.removeprefix(HUB))),
         )
         real_model = agent.uses_model and not (spec.model or "").startswith(f"{SCRIPTED}/")
         problems = []
@@ -114,8 +129,10 @@ class Planner:
         raise InputError("\n".join(["no sandbox can run these tasks:", *problems, *advice]))
 
 
-def _as_used(spec: RunSpec, agent: Agent) -> RunSpec:
-    """The spec less what this agent has no use for, so that the record does not mislead."""
+def _as_used(spec: RunSpec, agent: Agent, tasks: Sequence[Task]) -> RunSpec:
+    """The spec less what this run has no use for, so that the record does not mislead."""
+    if not any(task.question for task in tasks):
+        spec = spec.model_copy(update={"math": MathSettings()})
     if not agent.reflects:
         spec = spec.model_copy(update={"reflection": ReflectionSettings(enabled=False)})
     return spec if agent.uses_model else spec.model_copy(update={"model": None})
@@ -147,20 +164,25 @@ def _unmet(tasks: Sequence[Task], agent: Agent, backend: Backend | None) -> dict
 
 def _refuse_if_all(tasks: Sequence[Task], blocked: dict[str, str]) -> None:
     if len(blocked) == len(tasks):
-        lines = (f"  {name}: {reason}" for name, reason in blocked.items())
+        lines = [f"  {name}: {reason}" for name, reason in blocked.items()]
+        if len(lines) > 20:
+            lines[10:] = [f"  and {len(lines) - 10} more"]
         raise InputError("\n".join(["no task can run:", *lines]))
 
 
 async def _fetch(backend: Backend, tasks: Sequence[Task], progress: Progress) -> dict[str, str]:
-    failed = {}
+    failed: dict[str, str] = {}
+    alike = defaultdict(list)  # Thousands of questions share one environment.
+    for task in tasks:
+        alike[repr(task.environment)].append(task)
 
-    async def fetch(task: Task) -> None:
+    async def fetch(group: list[Task]) -> None:
         try:
-            await backend.fetch(task.environment, progress)
+            await backend.fetch(group[0].environment, progress)
         except SandboxError as error:
-            failed[task.name] = str(error)
+            failed.update({task.name: str(error) for task in group})
 
-    await asyncio.gather(*map(fetch, tasks))
+    await asyncio.gather(*map(fetch, alike.values()))
     return failed
 
 

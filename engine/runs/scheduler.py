@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from engine.concurrency import uninterrupted
 from engine.errors import InputError, SandboxError
 from engine.events import (
     Alert,
@@ -111,7 +112,7 @@ class LiveRun:
         finally:
             self.accepting = False
             await self._delete_sandboxes()
-            await self._plan.close()
+            await uninterrupted(self._close_plan())
             await self._record_end()
         if self._failure:
             raise self._failure
@@ -204,6 +205,12 @@ class LiveRun:
             await self._sandboxes.delete_all()
         except SandboxError as error:
             self._publish(Alert("cleanup", f"Could not delete every sandbox: {error}"))
+
+    async def _close_plan(self) -> None:
+        try:
+            await self._plan.close()
+        except Exception as error:  # The run's end must still be recorded.
+            self._publish(Alert("cleanup", f"Could not clean up after the run: {error}"))
 
     async def _record_end(self) -> None:
         pause = self.gate.pause if self._status == "paused" else None

@@ -26,3 +26,7 @@ class Scorer(Protocol):
     async def score(self, sandbox: Sandbox) -> Grade:
         """Called once the agent has stopped."""
         ...
+
+    async def cleanup(self) -> None:
+        """Called however the attempt ends, even before `prepare`. The sandbox is gone by then."""
+        ...

@@ -51,6 +51,9 @@ class TaskVerifier:
             return Grade(found, fault=self._fault(result, tests))
         return Grade(found, passed=reward >= 1)
 
+    async def cleanup(self) -> None:
+        return
+
     async def _clear(self, sandbox: Sandbox) -> None:
         """Remove what the agent left where the grader works."""
         logs = quote(f"{sandbox.paths.logs}/verifier")

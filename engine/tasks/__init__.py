@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from pydantic_core import to_jsonable_python
 
 from engine.errors import InputError
+from engine.question_options import HUB, QuestionOptions
 from engine.tasks.harbor import HarborFolders
 from engine.tasks.model import Task
 from engine.text import shorten, suggest
@@ -26,7 +27,17 @@ class TaskSource(Protocol):
 SOURCES: list[TaskSource] = [HarborFolders()]
 
 
-def load_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[Task]:
+def locate(source: str) -> str:
+    """A spelling of `source` that finds it from any folder."""
+    if not source.startswith(HUB):
+        return str(Path(source).expanduser().resolve())
+    path = Path(source.removeprefix(HUB))
+    return f"{HUB}{path.resolve()}" if path.exists() else source
+
+
+def load_tasks(
+    source: str | Path, globs: Sequence[str] = (), options: QuestionOptions | None = None
+) -> list[Task]:
     """The tasks at `source` that match any of `globs`. This reads the disk, so it blocks."""
     try:
         tasks = _read(str(source))
@@ -36,7 +47,7 @@ def load_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[Task]:
         if count > 1:
             paths = " and ".join(str(task.path) for task in tasks if task.name == name)
             raise InputError(f"{paths} are both named '{name}'; task names must differ")
-    return _select(tasks, globs) if globs else tasks
+    return (_select(tasks, globs) if globs else tasks)[: options.limit if options else None]
 
 
 def list_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[dict[str, Any]]:

@@ -58,6 +58,15 @@ class Hook:
 
 
 @dataclass(frozen=True)
+class Question:
+    """One row of a question set."""
+
+    text: str
+    answer: str
+    digest: str
+
+
+@dataclass(frozen=True)
 class Task:
     name: str
     path: Path
@@ -65,6 +74,8 @@ class Task:
     environment: Environment = field(default_factory=Environment)
     tests: Script | None = None
     solution: Script | None = None
+    question: Question | None = None
+    """A task has either tests or a question."""
     agent_timeout: float | None = None
     agent_user: str | None = None
     verifier_timeout: float = 600.0

@@ -1,0 +1,31 @@
+"""The flags for question sets."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+
+def _flag(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
+
+
+Limit = Annotated[int | None, Option(metavar="N", help="Only the first N tasks that match.")]
+QuestionColumn = Annotated[str | None, _flag("NAME", "The questions' column. Default: detected.")]
+AnswerColumn = Annotated[str | None, _flag("NAME", "The answers' column. Default: detected.")]
+Before = Annotated[str | None, _flag("TEXT", "Put this before each question.")]
+After = Annotated[str | None, _flag("TEXT", "Put this after each question.")]
+DifficultyColumn = Annotated[str | None, _flag("NAME", "The column to filter by.")]
+MinDifficulty = Annotated[float | None, _flag("X", "Keep rows whose difficulty is at least X.")]
+MaxDifficulty = Annotated[float | None, _flag("X", "Keep rows whose difficulty is at most X.")]
+Subset = Annotated[str | None, _flag("NAME", "The subset of an hf: dataset.")]
+Split = Annotated[str | None, _flag("NAME", "The split of an hf: dataset. Default: test.")]
+MathJudge = Annotated[
+    str | None, _flag("PROVIDER/NAME", "A model to ask when math-verify finds no match.")
+]
+MathInSandbox = Annotated[
+    bool | None,
+    Option(
+        "--math-in-sandbox/--no-math-in-sandbox",
+        help="Run math-verify in the sandbox, which must have it.",
+    ),
+]

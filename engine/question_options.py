@@ -1,0 +1,26 @@
+"""Which rows of a question set become tasks, and how."""
+
+from pydantic import ConfigDict, Field
+
+from engine.messages import Frozen
+from engine.text import Text
+
+HUB = "hf:"
+"""What a source starts with to name a Hugging Face dataset."""
+
+
+class QuestionOptions(Frozen):
+    """Each is a flag of the same name. All but `limit` are for question sets only."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    limit: int | None = Field(default=None, ge=1)
+    question_column: Text | None = None
+    answer_column: Text | None = None
+    before: Text | None = None
+    after: Text | None = None
+    difficulty_column: Text | None = None
+    min_difficulty: float | None = None
+    max_difficulty: float | None = None
+    subset: Text | None = None
+    split: Text | None = None
