@@ -13,6 +13,7 @@ from engine.events import (
     TranscriptChanged,
 )
 from engine.facade import Engine
+from engine.history.search import SearchHit
 from engine.messages import (
     AssistantMessage,
     Draft,
@@ -70,6 +71,7 @@ __all__ = [
     "RunReport",
     "RunSpec",
     "RunSummary",
+    "SearchHit",
     "SystemMessage",
     "Tally",
     "TestResult",

@@ -13,6 +13,7 @@ from engine.auth.protocol import DeviceCode, LoginStatus
 from engine.concurrency import uninterrupted
 from engine.errors import InputError
 from engine.events import Alert, EventBus, Subscription
+from engine.history.search import SearchHit
 from engine.history.store import History
 from engine.messages import Transcript
 from engine.providers.catalog import Providers
@@ -180,6 +181,10 @@ class Engine:
 
     async def verification(self, attempt_id: str) -> Verification | None:
         return await self._history.verification(attempt_id)
+
+    async def search(self, text: str, limit: int = 50) -> list[SearchHit]:
+        """Stored transcript entries that hold every word of `text`, newest first."""
+        return await self._history.search(text, limit)
 
     async def provider_status(self, run: str) -> ProviderStatus | None:
         """None unless the run is live here and uses a model."""

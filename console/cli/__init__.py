@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli import auth, browse, work
+from console.cli import auth, browse, interchange, work
 
 EXIT_USAGE = 2
 
@@ -23,6 +23,7 @@ for _command in (
     browse.tasks,
     browse.runs,
     browse.show,
+    interchange.search,
 ):
     app.command()(_command)
 app.add_typer(auth.app)

@@ -60,6 +60,8 @@ _FIRST: Migration = (
         attempt_id TEXT PRIMARY KEY REFERENCES attempts,
         packed BLOB NOT NULL
     )""",
+    # A row's id is its entry's. The text arrives already split, by engine.history.terms.
+    "CREATE VIRTUAL TABLE search USING fts5(terms, content = '', tokenize = 'ascii')",
 )
 
 MIGRATIONS: list[Migration] = [_FIRST]

@@ -3,19 +3,20 @@
 import asyncio
 import itertools
 import sqlite3
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import aiosqlite
-from pydantic import BaseModel
 
 from engine.errors import InputError
 from engine.history.database import connect, describe
+from engine.history.packing import pack, unpack
+from engine.history.search import SearchHit, find, index_rows
 from engine.history.writer import Statement, Writer
 from engine.messages import Entry
 from engine.records import Attempt, Run, RunReport, RunSummary, Tally, TaskRef, Trial, Verification
+from engine.text import well_formed
 
 _SAVE_RUN = """
     INSERT INTO runs VALUES (?, ?, ?, ?, ?)
@@ -93,15 +94,8 @@ class History:
         verification: Verification | None = None,
     ) -> None:
         """An attempt's record with its new transcript entries, in one transaction."""
-        rows = [(attempt.id, at, _pack(each)) for at, each in enumerate(entries, first_position)]
-        graded = [(attempt.id, _pack(verification))] if verification else []
-        await self._writer.write(
-            [
-                *_attempt_rows([attempt]),
-                ("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?)", rows),
-                ("INSERT INTO verifications VALUES (?, ?)", graded),
-            ]
-        )
+        progress = _progress_rows(attempt.id, first_position, entries, verification)
+        await self._writer.write([*_attempt_rows([attempt]), *progress])
 
     async def summaries(self) -> list[RunSummary]:
         """Every run, newest first."""
@@ -111,7 +105,7 @@ class History:
         )
         return [
             RunSummary(
-                run=Run.model_validate_json(record),
+                run=unpack(Run, record, self._path),
                 tally=Tally(**dict(zip(_TALLIES, counts, strict=True))),
             )
             for record, *counts in rows
@@ -141,12 +135,31 @@ class History:
             " WHERE run_id = ? ORDER BY position, number",
             run_id,
         )
-        trials = await asyncio.to_thread(_trials, rows)
-        return RunReport(run=Run.model_validate_json(record), trials=trials)
+        trials = await asyncio.to_thread(_trials, rows, self._path)
+        return RunReport(run=unpack(Run, record, self._path), trials=trials)
+
+    async def attempt(self, reference: str) -> Attempt:
+        """The attempt meant by an id, or by the start of exactly one."""
+        reference = well_formed(reference)
+        rows = await self._rows(
+            "SELECT id, record FROM attempts WHERE id >= ? ORDER BY id LIMIT 2", reference
+        )
+        near = [row for row in rows if reference and row[0].startswith(reference)]
+        if not near:
+            raise InputError(
+                f"no attempt has the id '{reference}'; `rolldeck show RUN --json` lists them"
+            )
+        if len(near) > 1 and near[0][0] != reference:
+            raise InputError(f"more than one attempt starts with '{reference}'")
+        return unpack(Attempt, near[0][1], self._path)
+
+    async def search(self, text: str, limit: int) -> list[SearchHit]:
+        """Entries that hold every word of `text`, the last to be stored first."""
+        return await find(self._path, text, limit)
 
     async def tasks(self, run_id: str) -> list[TaskRef]:
         rows = await self._rows("SELECT record FROM tasks WHERE run_id = ?", run_id)
-        return [TaskRef.model_validate_json(record) for (record,) in rows]
+        return [unpack(TaskRef, record, self._path) for (record,) in rows]
 
     async def entries(self, attempt_id: str, start: int = 0) -> tuple[Entry, ...]:
         rows = await self._rows(
@@ -154,12 +167,12 @@ class History:
             *(attempt_id, start),
         )
         return await asyncio.to_thread(
-            lambda: tuple(Entry.model_validate_json(zlib.decompress(row[0])) for row in rows)
+            lambda: tuple(unpack(Entry, row[0], self._path) for row in rows)
         )
 
     async def verification(self, attempt_id: str) -> Verification | None:
         rows = await self._rows("SELECT packed FROM verifications WHERE attempt_id = ?", attempt_id)
-        return Verification.model_validate_json(zlib.decompress(rows[0][0])) if rows else None
+        return unpack(Verification, rows[0][0], self._path) if rows else None
 
     async def _rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         try:
@@ -168,8 +181,16 @@ class History:
             raise describe(self._path, error) from error
 
 
-def _pack(record: BaseModel) -> bytes:
-    return zlib.compress(record.model_dump_json().encode(), 3)
+def _progress_rows(
+    attempt_id: str, first: int, entries: Sequence[Entry], verification: Verification | None
+) -> list[Statement]:
+    rows = [(attempt_id, at, pack(each)) for at, each in enumerate(entries, first)]
+    graded = [(attempt_id, pack(verification))] if verification else []
+    return [
+        ("INSERT OR IGNORE INTO entries VALUES (NULL, ?, ?, ?)", rows),
+        index_rows(attempt_id, first, entries),
+        ("INSERT INTO verifications VALUES (?, ?)", graded),
+    ]
 
 
 def _run_row(run: Run) -> Statement:
@@ -186,8 +207,8 @@ def _attempt_rows(attempts: Sequence[Attempt]) -> list[Statement]:
     return [(_SAVE_ATTEMPT, rows), (_DERIVE_TRIAL, [(a.run_id, a.task, a.repeat) for a in settled])]
 
 
-def _trials(rows: list[sqlite3.Row]) -> tuple[Trial, ...]:
-    attempts = (Attempt.model_validate_json(record) for (record,) in rows)
+def _trials(rows: list[sqlite3.Row], path: Path) -> tuple[Trial, ...]:
+    attempts = (unpack(Attempt, record, path) for (record,) in rows)
     return tuple(
         Trial(task=task, repeat=repeat, attempts=tuple(group))
         for (task, repeat), group in itertools.groupby(attempts, lambda a: (a.task, a.repeat))

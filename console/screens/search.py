@@ -1,0 +1,171 @@
+"""Search over every stored transcript, with results as you type."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.cells import cell_len
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Footer, Input, Static
+
+from console.screens.base import EngineScreen, key
+from console.text import Line, cell, clip, printable
+from console.widgets.rows import RowChosen, Rows
+from engine import Engine, Event, RolldeckError, SearchHit
+
+LIMIT = 200
+_BETWEEN_KEYS = 0.05
+_ROOMY = 110
+_HINT = (
+    "\nType to search messages, thinking, commands and their output, in every run.\n"
+    'Every word must occur. Put "words in quotes" to keep them together.'
+)
+
+
+@dataclass
+class OpenAt(Message):
+    """Asks for an attempt's transcript, at one entry."""
+
+    run_id: str
+    attempt_id: str
+    position: int
+    text: str
+    """What matched, as the entry has it."""
+
+
+class SearchScreen(EngineScreen):
+    """The box keeps the focus, so every letter is part of the query and no key is a letter."""
+
+    AUTO_FOCUS = "#query"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("ctrl+o", "open", "open", "Open the transcript at the hit", shown_as="⏎"),
+        Binding("down", "move(1)", "move", key_display="↑↓"),
+        Binding("up", "move(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        key("escape", "dismiss", "back", "Leave the search"),
+        key("f1", "help", "help", "Show the keys"),
+    ]
+    DEFAULT_CSS = """
+    SearchScreen {
+        #query { border: round $primary; background: $background; padding: 0 1; }
+        #results { border: round $foreground 30%; border-title-color: $foreground; }
+        #hits { height: 1fr; }
+        #hits > .ink--cursor { background: $primary 28%; }
+    }
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._hits: list[SearchHit] = []
+        self._answered = ""
+        self._when_empty = _HINT
+        self._rows = Rows[SearchHit](lambda hit: (hit.attempt_id, hit.position), _row, id="hits")
+        self._rows.can_focus = False
+
+    def compose(self) -> ComposeResult:
+        title = Content.assemble(("rolldeck", "$text-accent"), (" ▸ ", "dim"), ("search", "bold"))
+        yield Static(title, id="title")
+        box = Input(placeholder="a command, a path, an error", id="query", select_on_focus=False)
+        box.cursor_blink = False
+        yield box
+        with Vertical(id="results"):
+            yield Static(id="columns")
+            yield self._rows
+        yield Footer(compact=True)
+
+    async def load(self) -> None:
+        self.redraw()
+
+    async def take(self, events: list[Event]) -> None:
+        """Results keep still while runs go on. Typing looks again."""
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.redraw)
+
+    @on(Input.Changed)
+    def _typed(self, event: Input.Changed) -> None:
+        event.prevent_default()  # The base class would take the box for its filter.
+        self._search_soon()
+
+    @on(Input.Submitted)
+    @on(RowChosen)
+    async def _chosen(self, event: Message) -> None:
+        event.prevent_default()
+        await self.action_open()
+
+    @work(exclusive=True, group="search")
+    async def _search_soon(self) -> None:
+        await asyncio.sleep(_BETWEEN_KEYS)
+        await self._search()
+
+    async def _search(self) -> None:
+        text = self.query_one(Input).value
+        try:
+            self._hits = await self.engine.search(text, LIMIT)
+            self._when_empty = _why_none(text)
+        except RolldeckError as error:
+            self._hits, self._when_empty = [], f"\n{error}"
+        self._answered = text
+        self.redraw()
+        self._rows.rewind()
+
+    def redraw(self) -> None:
+        self._rows.show(self._hits, self._when_empty)
+        headings = zip(("run", "task", "turn"), _widths(self._rows.line_width - 2), strict=True)
+        columns = " " + "".join(cell(name, width) for name, width in headings) + "text"
+        self.query_one("#columns", Static).update(columns)
+        count = len(self._hits)
+        title = f"Newest {count} hits" if count == LIMIT else f"Hits {count}"
+        self.query_one("#results").border_title = title
+
+    def action_move(self, rows: int) -> None:
+        self._rows.action_move(rows)
+
+    def action_page(self, pages: int) -> None:
+        self._rows.action_page(pages)
+
+    async def action_open(self) -> None:
+        if self._answered != self.query_one(Input).value:  # Enter came before the results.
+            self.workers.cancel_group(self, "search")
+            await self._search()
+        if hit := self._rows.current:
+            self.post_message(OpenAt(hit.run_id, hit.attempt_id, hit.position, hit.match))
+
+
+def _why_none(text: str) -> str:
+    if not text.strip():
+        return _HINT
+    if any(map(str.isalnum, text)):
+        return "\nNo transcript has all of these words."
+    return "\nPunctuation alone matches nothing. Add a letter or a digit."
+
+
+def _widths(width: int) -> tuple[int, int, int]:
+    return (24, 30, 6) if width >= _ROOMY else (12, 16, 5)
+
+
+def _row(hit: SearchHit, width: int) -> Line:
+    run, task, turn = _widths(width)
+    repeat = f" #{hit.repeat}" * (hit.repeat > 1)
+    return [
+        (cell(hit.run_name, run - 1) + " ", "muted"),
+        (cell(clip(printable(hit.task), task - 1 - len(repeat)) + repeat, task), "plain"),
+        (cell(str(hit.turn), turn), "muted"),
+        *_snippet(hit, width - run - task - turn),
+    ]
+
+
+def _snippet(hit: SearchHit, width: int) -> Line:
+    """The match stays in view, however little room is left for what comes before it."""
+    before, match, after = map(printable, (hit.before, hit.match, hit.after))
+    match = clip(match, width)
+    spare = width - cell_len(match)
+    before = clip(before[::-1], max(spare // 3, spare - cell_len(after)))[::-1]
+    after = clip(after, spare - cell_len(before))
+    return [(before, "muted"), (match, "strong"), (after, "muted")]

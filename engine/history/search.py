@@ -1,0 +1,106 @@
+"""Full-text search over transcripts. The index holds terms; snippets come from the entries."""
+
+import asyncio
+import re
+import sqlite3
+import threading
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from engine.history.database import describe
+from engine.history.packing import unpack
+from engine.history.terms import Query, searchable, terms
+from engine.history.writer import Statement
+from engine.messages import Entry, Frozen
+
+# An entry may be offered twice, when a caller was cancelled and its write went on.
+_INDEX = """
+    INSERT INTO search (rowid, terms)
+    SELECT id, ?3 FROM entries WHERE attempt_id = ?1 AND position = ?2
+    AND NOT EXISTS (SELECT 1 FROM search WHERE rowid = entries.id)
+"""
+_FIND = """
+    SELECT packed, run_id, runs.name AS run_name, task, repeat, attempt_id, position
+    FROM (SELECT rowid AS hit FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?)
+    JOIN entries ON entries.id = hit
+    JOIN attempts ON attempts.id = attempt_id
+    JOIN runs ON runs.id = run_id
+    ORDER BY hit DESC
+"""
+_BEFORE, _MATCH, _AFTER = 60, 200, 120
+_LARGEST_LIMIT = 2**31
+
+
+class SearchHit(Frozen):
+    """An entry that matches. Its snippet is one line: `before`, `match`, `after`."""
+
+    run_id: str
+    run_name: str
+    task: str
+    repeat: int
+    attempt_id: str
+    turn: int
+    position: int
+    """Of the entry, in its attempt's transcript."""
+    role: str
+    before: str
+    match: str
+    after: str
+
+    @property
+    def snippet(self) -> str:
+        return self.before + self.match + self.after
+
+    def to_json(self) -> dict[str, Any]:
+        """One item of `rolldeck search --json`."""
+        return self.model_dump(exclude={"before", "match", "after"}) | {"snippet": self.snippet}
+
+
+def index_rows(attempt_id: str, first_position: int, entries: Iterable[Entry]) -> Statement:
+    texts = (" ".join(terms(searchable(each))) for each in entries)
+    return _INDEX, [(attempt_id, at, text) for at, text in enumerate(texts, first_position) if text]
+
+
+async def find(path: Path, text: str, limit: int) -> list[SearchHit]:
+    """It has its own connection, so that a slow search holds up no view, and can be abandoned."""
+    abandoned = threading.Event()
+    try:
+        return await asyncio.to_thread(_find, path, Query.parse(text), limit, abandoned)
+    finally:
+        abandoned.set()
+
+
+def _find(path: Path, query: Query, limit: int, abandoned: threading.Event) -> list[SearchHit]:
+    if not query.phrases or limit < 1:
+        return []
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            db.set_progress_handler(abandoned.is_set, 1000)
+            rows = db.execute(_FIND, (query.expression, min(limit, _LARGEST_LIMIT))).fetchall()
+    except sqlite3.Error as error:
+        raise describe(path, error) from error
+    return [_hit(dict(row), query, path) for row in rows if not abandoned.is_set()]
+
+
+def _hit(row: dict[str, Any], query: Query, path: Path) -> SearchHit:
+    entry = unpack(Entry, row.pop("packed"), path)
+    text = searchable(entry)
+    start, end = query.locate(text)
+    end = min(end, start + _MATCH)
+    before = "…" * (start > _BEFORE) + text[max(start - _BEFORE, 0) : start]
+    after = text[end : end + _AFTER] + "…" * (end + _AFTER < len(text))
+    return SearchHit(
+        **row,
+        turn=entry.turn,
+        role=entry.item.role,
+        before=_one_line(before).lstrip(),
+        match=_one_line(text[start:end]),
+        after=_one_line(after).rstrip(),
+    )
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\s+", " ", text)

@@ -1,0 +1,98 @@
+"""What counts as a word. The index, queries and snippets all split text here, so they agree.
+
+SQLite's own tokenizers take a whole Chinese sentence for one word, and cannot say where a match
+lies in text that they do not store.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic_core import from_json
+
+from engine.messages import AssistantMessage, Entry, Message, ToolCall
+
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul. Each of their characters is a term.
+_UNSPACED = (
+    r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    r"\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+_LETTERS = rf"[^\W_{_UNSPACED}]"
+_WORD = re.compile(rf"{_LETTERS}+(?:[\u0300-\u036f]+{_LETTERS}*)*|[^\W_]")
+_ASCII_WORD = re.compile(r"[a-z0-9]+")
+_COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_PHRASE = re.compile(r'"[^"]*"|\S+')
+_LONGEST_TERM = 64
+"""A SHA-256 in hex fits. The index would otherwise hold every base64 blob whole."""
+_MOST_PHRASES = 32
+
+
+def searchable(entry: Entry) -> str:
+    """An entry as a person reads it. Empty for what is not part of the conversation."""
+    item = entry.item
+    if isinstance(item, AssistantMessage):
+        parts = [*map(_as_typed, item.tool_calls), item.text, item.reasoning or ""]
+    else:
+        parts = [item.text] if isinstance(item, Message) else []
+    return _COLOURS.sub("", "\n".join(filter(None, parts)))
+
+
+def _as_typed(call: ToolCall) -> str:
+    try:
+        arguments = from_json(call.arguments, allow_partial="trailing-strings")
+    except ValueError:
+        arguments = call.arguments
+    return " ".join([call.name, *_values(arguments)])
+
+
+def _values(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _values(each)
+    elif value is not None:
+        yield str(value)
+
+
+def terms(text: str) -> list[str]:
+    if text.isascii():
+        return [word[:_LONGEST_TERM] for word in _ASCII_WORD.findall(text.lower())]
+    return [term for word in _WORD.findall(text) if (term := _fold(word))]
+
+
+def _fold(word: str) -> str:
+    """Without case or accents."""
+    if not word.isascii():
+        word = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word).casefold()))
+    return word.lower()[:_LONGEST_TERM]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Phrases that must all occur. The last term of the last may be the start of a word."""
+
+    phrases: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def parse(cls, typed: str) -> Self:
+        phrases = (tuple(terms(each)) for each in _PHRASE.findall(_COLOURS.sub("", typed)))
+        return cls(tuple(filter(None, phrases))[-_MOST_PHRASES:])
+
+    @property
+    def expression(self) -> str:
+        """For FTS5. Terms hold only letters and digits, so nothing typed can be an operator."""
+        return " ".join(f'"{" ".join(phrase)}"' for phrase in self.phrases) + "*"
+
+    def locate(self, text: str) -> tuple[int, int]:
+        """Where `text` has all the phrases in a row, or else the longest of them."""
+        words = [(term, each) for each in _WORD.finditer(text) if (term := _fold(each[0]))]
+        found = [term for term, _ in words]
+        whole = tuple(term for phrase in self.phrases for term in phrase)
+        longest = max(self.phrases, key=lambda phrase: len("".join(phrase)))
+        for (*first, last), open_ended in ((whole, True), (longest, longest == self.phrases[-1])):
+            for end, term in enumerate(found[len(first) :], len(first)):
+                fits = term.startswith(last) if open_ended else term == last
+                if fits and found[end - len(first) : end] == first:
+                    return words[end - len(first)][1].start(), words[end][1].end()
+        return 0, 0
