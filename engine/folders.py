@@ -3,8 +3,10 @@
 import hashlib
 import io
 import os
+import shutil
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -76,22 +78,43 @@ def pack_contents(files: Mapping[str, str | bytes], archive: IO[bytes]) -> None:
             _add_bytes(tar, name, content.encode() if isinstance(content, str) else content)
 
 
-def unpack_files(archive: IO[bytes], destination: Path, *, strip: int = 0) -> int:
+def unpack_files(archive: IO[bytes], destination: Path, exclude: Sequence[str] = ()) -> int:
     """Extract the regular files of an untrusted tar stream, and count them.
 
-    Links and devices are left behind, so nothing can reach outside `destination`.
+    Symbolic links and devices are left behind, so nothing can reach outside `destination`.
     """
-    count = 0
+    saved: dict[str, Path] = {}
     with tarfile.open(fileobj=archive, mode="r:") as tar:
         for member in tar:
             path = PurePosixPath(member.name)
-            if not member.isfile() or member.issparse() or path.is_absolute() or ".." in path.parts:
+            regular = member.isfile() and not member.issparse()
+            # tar stores a file's second name as a link to its first.
+            first = saved.get(member.linkname) if member.islnk() else None
+            if not (regular or first) or path.is_absolute() or ".." in path.parts:
                 continue
-            target = destination.joinpath(*path.parts[strip:])
+            if _excluded(member.name, exclude):
+                continue
+            target = saved[member.name] = destination / path
             target.parent.mkdir(parents=True, exist_ok=True)
-            tar.makefile(member, str(target))
-            count += 1
-    return count
+            target.unlink(missing_ok=True)
+            if first:
+                target.hardlink_to(first)
+            else:
+                tar.makefile(member, str(target))
+    return len(saved)
+
+
+def _excluded(name: str, patterns: Sequence[str]) -> bool:
+    """As tar reads a pattern: it may match any run of a path's parts."""
+    return any(fnmatchcase(f"/{name}/", f"*/{pattern}/*") for pattern in patterns)
+
+
+def save_file(data: IO[bytes], destination: Path) -> int:
+    """Write one file, and count it as `unpack_files` would."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with destination.open("wb") as file:
+        shutil.copyfileobj(data, file)
+    return 1
 
 
 def _as_unix_script(data: bytes) -> bytes:

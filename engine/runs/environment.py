@@ -4,7 +4,7 @@ import asyncio
 import posixpath
 import time
 from pathlib import Path, PurePosixPath
-from shlex import quote
+from shlex import join, quote
 
 from engine.errors import SandboxError
 from engine.runs.recorder import Recorder
@@ -16,22 +16,27 @@ from engine.text import last_line
 async def furnish(sandbox: Sandbox, task: Task) -> None:
     environment, paths = task.environment, sandbox.paths
     logs = " ".join(quote(f"{paths.logs}/{name}") for name in ("agent", "verifier", "artifacts"))
-    made = await sandbox.run(f"mkdir -p {logs} && chmod 777 {logs}", timeout=60, user=ROOT)
+    workdir = quote(paths.workdir)
+    had_workdir = (await sandbox.run(f"[ -d {workdir} ]", timeout=60, user=ROOT, cwd="/")).ok
+    command = f"mkdir -p {workdir} {logs} && chmod 777 {logs}"
+    made = await sandbox.run(command, timeout=60, user=ROOT, cwd="/")
     if not made.ok:
-        raise SandboxError(f"cannot make {paths.logs}: {last_line(made.output)}")
+        raise SandboxError(f"cannot make the sandbox's folders: {last_line(made.output)}")
+    added = [] if had_workdir else ["."]
     if environment.files:
         await sandbox.upload_bundle(environment.files, paths.workdir, user=ROOT)
-        await _hand_over(sandbox, environment.files, task.agent_user)
+        added += [f"./{path.name}" for path in environment.files.iterdir()]
+    if added:
+        await _hand_over(sandbox, added, task.agent_user)
     if environment.healthcheck:
         await _await_health(sandbox, environment.healthcheck)
 
 
-async def _hand_over(sandbox: Sandbox, files: Path, user: str | None) -> None:
-    """Root put the files there, and the agent may be someone else."""
+async def _hand_over(sandbox: Sandbox, paths: list[str], user: str | None) -> None:
+    """Root put these there, and the agent may be someone else."""
     owner = (await sandbox.run("id -u", timeout=60, user=user)).output.strip()
-    names = " ".join(quote(f"./{path.name}") for path in files.iterdir())
-    if names and owner.isdigit() and owner != ROOT:
-        await sandbox.run(f"chown -hR {owner} {names}", timeout=120, user=ROOT)
+    if owner.isdigit() and owner != ROOT:
+        await sandbox.run(f"chown -hR {owner} {join(paths)}", timeout=120, user=ROOT)
 
 
 async def _await_health(sandbox: Sandbox, check: Healthcheck) -> None:

@@ -5,33 +5,22 @@ import contextlib
 import itertools
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import SandboxError
 from engine.sandboxes.channel import ChannelClosed, Connection
 from engine.sandboxes.local import MARKER, SYSTEM_PATH, FolderBackend
 from engine.sandboxes.programs import call, end, spawn
-from engine.sandboxes.protocol import Paths, SandboxLost, SandboxSpec
+from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec
 from engine.sandboxes.shell import ShellSandbox
+from engine.tasks.model import Task
 from engine.text import last_line
 
 _SYSTEM = tuple(map(Path, ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64")))
-# Run by root, a sandbox could otherwise read these.
-_SECRETS = tuple(
-    Path("/etc", name)
-    for name in ("shadow", "shadow-", "gshadow", "gshadow-", "ssh", "ssl/private", "environment")
-)
 _PIPES = "/run/channels"
-
-# The first process starts a shell on each pair of pipes that the host names. Entering with
-# nsenter instead would give that shell every capability and the host's environment.
-_INIT = f"""
-while read -r name; do
-  setsid -f sh <"{_PIPES}/$name.in" >"{_PIPES}/$name.out" 2>&1
-  echo "$name"
-done
-"""
 
 
 class BubblewrapSandbox(ShellSandbox):
@@ -49,11 +38,10 @@ class BubblewrapSandbox(ShellSandbox):
         root, pipes = self._folder / "root", self._folder / "pipes"
         root.mkdir()
         pipes.mkdir()
-        workdir = self.paths.workdir
         self._init = await spawn(
             *(self._argv[0], "--bind", str(root), "/", *self._argv[1:]),
             *("--ro-bind", str(pipes), _PIPES, "--dir", "/tmp", "--dir", "/root"),
-            *("--dir", workdir, "--chdir", workdir, "sh", "-c", _INIT),
+            *("--dir", self.paths.workdir, "--chdir", "/", "sh"),
             env={"PATH": SYSTEM_PATH, "HOME": "/root", "LANG": "C.UTF-8", MARKER: self.id},
         )
         await super().start()
@@ -67,18 +55,27 @@ class BubblewrapSandbox(ShellSandbox):
         name = str(next(self._names))
         inward, outward = (self._folder / "pipes" / f"{name}.{side}" for side in ("in", "out"))
         with contextlib.ExitStack() as until_connected:
-            for pipe in (inward, outward):
-                os.mkfifo(pipe)
-                # While both ends are held here, no open blocks and no reader meets an early end.
-                until_connected.callback(os.close, os.open(pipe, os.O_RDWR))
-            await self._ask_for_shell(name)
-            return await _connect_pipes(inward, outward)
+            try:
+                for pipe in (inward, outward):
+                    os.mkfifo(pipe)
+                    # While both ends are held here, no open blocks and no reader meets an end.
+                    until_connected.callback(os.close, os.open(pipe, os.O_RDWR))
+                await self._ask_for_shell(name)
+                return await _connect_pipes(inward, outward)
+            except OSError as error:
+                raise ChannelClosed(f"{error.filename}: {error.strerror}") from error
 
     async def _ask_for_shell(self, name: str) -> None:
+        """Have the first process start a shell on a pair of pipes.
+
+        Entering with nsenter would give that shell every capability and the host's environment.
+        """
         assert self._init and self._init.stdin and self._init.stdout
+        pipe = f"{_PIPES}/{name}"
+        request = f"trap : TERM; setsid -f sh <{pipe}.in >{pipe}.out 2>&1; echo {name}\n"
         async with self._asking:
             if not self._init.stdin.is_closing():
-                self._init.stdin.write(f"{name}\n".encode())
+                self._init.stdin.write(request.encode())
             while line := (await self._init.stdout.readline()).decode(errors="replace").strip():
                 if line == name:
                     return
@@ -100,9 +97,14 @@ async def _connect_pipes(inward: Path, outward: Path) -> Connection:
     reading, _ = await loop.connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(reader), outward.open("rb", buffering=0)
     )
-    writing, protocol = await loop.connect_write_pipe(
-        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), inward.open("wb", buffering=0)
-    )
+    try:
+        writing, protocol = await loop.connect_write_pipe(
+            lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()),
+            inward.open("wb", buffering=0),
+        )
+    except BaseException:
+        reading.close()
+        raise
 
     async def close() -> None:
         reading.close()
@@ -116,13 +118,22 @@ class BubblewrapBackend(FolderBackend):
     name = "bubblewrap"
     isolated = True
 
+    _secrets: Sequence[Path] = ()
+
     async def probe(self) -> str:
         if not shutil.which("bwrap"):
             raise SandboxError("bubblewrap is not installed (on Debian: apt install bubblewrap)")
+        self._secrets = await asyncio.to_thread(lambda: list(_not_public(Path("/etc"))))
         trial = await call(*self._argv(online=False), "true", env={"PATH": SYSTEM_PATH})
         if trial.code:
             raise SandboxError(f"bubblewrap cannot start here: {last_line(trial.stderr)}")
         return (await call("bwrap", "--version")).stdout.strip()
+
+    def fit(self, task: Task) -> Fit:
+        fit, workdir = super().fit(task), task.environment.workdir
+        if workdir and any(Path(workdir).is_relative_to(folder) for folder in _SYSTEM):
+            return replace(fit, lacks=(*fit.lacks, f"a writable {workdir}"))
+        return fit
 
     async def _make(self, spec: SandboxSpec, folder: Path) -> ShellSandbox:
         return BubblewrapSandbox(spec, folder, self._argv(self._options.online(spec.environment)))
@@ -134,7 +145,7 @@ class BubblewrapBackend(FolderBackend):
             *("--uid", "0", "--gid", "0", "--cap-drop", "ALL", "--hostname", "sandbox"),
             *("--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev"),
             *_system_mounts(),
-            *_masks((*_SECRETS, Path.home(), *self._options.hidden)),
+            *_masks((*self._secrets, Path("/etc/environment"), Path.home(), *self._options.hidden)),
         ]
 
 
@@ -147,6 +158,18 @@ def _system_mounts() -> Iterator[str]:
     resolver = Path("/etc/resolv.conf").resolve()  # Under systemd it is a link into /run.
     if resolver.exists() and not _visible(resolver):
         yield from ("--ro-bind", str(resolver), str(resolver))
+
+
+def _not_public(folder: Path) -> Iterator[Path]:
+    """What other users may not read. Started by root, a sandbox otherwise could."""
+    with contextlib.suppress(OSError):
+        for path in folder.iterdir():
+            with contextlib.suppress(OSError):
+                mode = path.lstat().st_mode
+                if stat.S_ISDIR(mode) and mode & stat.S_IXOTH:
+                    yield from _not_public(path)
+                elif stat.S_ISDIR(mode) or (stat.S_ISREG(mode) and not mode & stat.S_IROTH):
+                    yield path
 
 
 def _visible(path: Path) -> bool:

@@ -5,8 +5,9 @@ more than a line sent to a shell that is already there.
 """
 
 import asyncio
+import contextlib
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -72,6 +73,10 @@ def _inside_end() -> str:
     return "\n".join(line for line in lines if not line.lstrip().startswith("#"))
 
 
+def exports(env: Mapping[str, str]) -> str:
+    return "".join(f"export {quote(f'{name}={value}')}; " for name, value in env.items())
+
+
 def _discard(_: bytes) -> None:
     pass
 
@@ -82,15 +87,17 @@ class Channel:
         self._frames = Frames(connection.reader)
         self._mark = b""
         self._busy = False
+        self._listening = False
 
     @property
     def reusable(self) -> bool:
         return not self._busy and not self._connection.reader.at_eof()
 
-    async def greet(self, setup: str) -> str:
-        """Load the inside end and run `setup`. Returns the shell's working directory."""
+    async def greet(self, env: Mapping[str, str]) -> str:
+        """Load the inside end, with variables for every command. Returns the shell's folder."""
         noise = CappedOutput(2048)
         mark = self._begin()
+        setup = f"environment() {{ {exports(env)}:; }}; (environment) || exit"
         self._send(f'{_inside_end()}\n{setup}\necho "{mark} $PWD"')
         try:
             folder = await self._frames.next_line(self._mark, noise.write)
@@ -103,7 +110,7 @@ class Channel:
         self, command: str, folder: str, timeout: float | None, sink: Sink
     ) -> tuple[int, bool]:
         """Returns the exit code, and whether the deadline ended the command."""
-        seconds = min(timeout or _NO_DEADLINE, _NO_DEADLINE)
+        seconds = _NO_DEADLINE if timeout is None else min(max(timeout, 0), _NO_DEADLINE)
         self._send(f"run {self._begin()} {seconds:.3f} {quote(folder)} {quote(command)}")
         try:
             await uninterrupted(self._started())
@@ -131,7 +138,7 @@ class Channel:
         await self._connection.close()
 
     def _begin(self) -> str:
-        self._busy = True
+        self._busy, self._listening = True, False
         self._mark = f"@{secrets.token_hex(12)}".encode()
         return self._mark.decode()
 
@@ -164,6 +171,7 @@ class Channel:
         if line != "started":
             reason = line.removeprefix("broken").strip()
             raise ChannelClosed(f"it cannot start commands ({reason})")
+        self._listening = True
 
     async def _exit(self, seconds: float, sink: Sink) -> tuple[int, bool]:
         # The host's clock is only a backstop, for a command that killed the timer inside.
@@ -184,7 +192,7 @@ class Channel:
         return line
 
     async def _abandon(self) -> None:
-        try:
-            await self._close_call("kill")
-        except ChannelClosed:
-            await self.close()
+        # A channel that cannot close its call stays busy, and so is never used again.
+        if self._listening:
+            with contextlib.suppress(ChannelClosed):
+                await self._close_call("kill")

@@ -1,39 +1,82 @@
 # The inside end of a command channel: POSIX sh, reading calls to these functions on stdin.
 # Every line that is not a command's output starts with the call's random mark.
+# The host defines `environment`, which exports the task's variables. Only commands get them.
 
 exec 3<&0
+# A handler is not inherited as an ignored signal is, and it lets this shell outlive `pkill sh`.
+trap : TERM
 shell=$(command -v bash || command -v sh)
+cat=$(command -v cat)
 # The command travels in a variable, so that `pkill -f NAME` does not match its own shell.
 # shellcheck disable=SC2016 # It is expanded by that shell.
-launch='echo $$; _rolldeck=$ROLLDECK_COMMAND; unset ROLLDECK_COMMAND; eval "$_rolldeck"'
+launch='echo "@pid $$"; _rolldeck=$ROLLDECK_COMMAND; unset ROLLDECK_COMMAND; eval "$_rolldeck"'
 
 # A command gets a process group of its own. It must start in the foreground: a shell
 # without job control makes background commands, and all their children, ignore SIGINT.
 if setsid=$(command -v setsid); then
-  isolate() { exec "$setsid" "$@"; }
+  isolate() { set -- "$setsid" "$@"; environment; exec "$@"; }
 else
-  isolate() { set -m; "$@" & set +m; wait $!; }
+  # Of the usual shells, only bash has job control without a terminal.
+  # shellcheck disable=SC2016
+  job='set -m; "$@" & set +m; wait $! 2>/dev/null'
+  isolate() { set -- "$shell" -c "$job" - "$@"; environment; exec "$@"; }
 fi
 
-# Kills a command's process group, and the groups that its children made in its session.
+# Calls `doom` with each process's id, parent, group and, on Linux, session.
+# shellcheck disable=SC2086 # Lines are split into fields.
+search() {
+  if [ -r /proc/self/stat ]; then
+    for stat in /proc/[0-9]*/stat; do
+      read -r line <"$stat" || continue
+      set -- ${line##*) }
+      doom "${line%% *}" "$2" "$3" "$4"
+    done
+  else
+    while read -r line; do doom $line; done <<END
+$(ps -A -o pid= -o ppid= -o pgid=)
+END
+  fi
+}
+
+# Adds a process to the doomed if its parent or one of its leaders is among them.
+doom() {
+  case $doomed in
+  *" $1 "*) ;;
+  *" $2 "* | *" $3 "* | *" $4 "*)
+    doomed="$doomed$1 "
+    if kill -s STOP "$1"; then grew=yes; fi
+    ;;
+  esac
+}
+
+# Kills a command and all that came from it. They are frozen first, so that none forks unseen
+# and none is orphaned before its own children are found.
 stop() {
-  kill -s KILL -- "-$1" || kill -s KILL "-$1"
-  for stat in /proc/[0-9]*/stat; do
-    read -r line <"$stat" || continue
-    # shellcheck disable=SC2086 # Split into fields: state, parent, group, session.
-    set -- "$1" ${line##*) }
-    if [ "$5" = "$1" ]; then kill -s KILL -- "-$4" || kill -s KILL "-$4"; fi
+  doomed=" $1 " grew=yes
+  kill -s STOP -- "-$1" || kill -s STOP "-$1" || kill -s STOP "$1"
+  while [ "$grew" ]; do
+    grew=
+    search
   done
+  # shellcheck disable=SC2086
+  kill -s KILL $doomed
+  kill -s KILL -- "-$1" || kill -s KILL "-$1"
+}
+
+# await_pid MARK: skips what a shell says as it starts, such as that a locale is missing.
+await_pid() {
+  why=
+  while read -r line; do
+    case $line in *"@pid "*) pid=${line##* } && return ;; esac
+    case $line in "$1"*) ;; *) why=$line ;; esac
+  done
+  return 1
 }
 
 # watch MARK SECONDS: passes a command's output on, and enforces its deadline.
 watch() {
-  read -r pid
-  case $pid in '' | *[!0-9]*)
-    echo "$1 broken $pid"
-    while read -r _; do :; done
-    return
-  esac
+  trap '' TERM # So that a command's `pkill cat` or `pkill sleep` spares the helpers below.
+  await_pid "$1" || { echo "$1 broken $why"; return; }
   exec 4<&0
   echo "$1 started"
   cat <&4 &
@@ -55,7 +98,13 @@ watch() {
 # run MARK SECONDS FOLDER COMMAND. A folder that was removed is made again: a command must never
 # run somewhere else, least of all on a host.
 run() {
+  # Without cat no exit line would arrive. BusyBox names its own by no path.
+  case $cat in /*) [ -x "$cat" ] ;; *) [ "$cat" ] ;; esac || {
+    echo "$1 broken cat is missing"
+    return
+  }
   {
+    trap : TERM
     (
       cd "$3" 2>/dev/null || { mkdir -p "$3" && cd "$3"; } || exit
       export ROLLDECK_COMMAND="$4"

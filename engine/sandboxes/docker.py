@@ -1,7 +1,6 @@
 """Containers, on Docker or Podman."""
 
 import asyncio
-import contextlib
 import json
 import os
 import re
@@ -9,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from engine.concurrency import uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.channel import ChannelClosed, Connection
+from engine.sandboxes.channel import Connection
 from engine.sandboxes.container_cli import ContainerCli, find_cli
 from engine.sandboxes.images import Images
 from engine.sandboxes.programs import connection_to, spawn
@@ -34,23 +33,22 @@ class Container(ShellSandbox):
     async def start(self) -> None:
         await super().start()
         # Most images run as root, and then one channel serves the agent and rolldeck alike.
-        uid = bytearray()
-        with contextlib.suppress(ChannelClosed):
-            async with self._channel(None) as channel:
-                await channel.run("id -u", "/", 60, uid.extend)
-        if uid.strip() == ROOT.encode():
+        if (await self.run("id -u", timeout=60, cwd="/")).output.strip() == ROOT:
             self._own_user |= {ROOT, "root"}
 
     def _account(self, user: str | None) -> str | None:
         return None if user in self._own_user else user
 
     async def _connect(self, user: str | None) -> Connection:
-        as_user = [f"--user={user}"] if user else []
-        return connection_to(await spawn(self._cli.program, "exec", "-i", *as_user, self.id, "sh"))
+        flags = [f"--user={user}"] if user else []
+        if self.paths.workdir:
+            # The engine would refuse to start in an image's workdir that has since been removed.
+            flags.append("--workdir=/")
+        return connection_to(await spawn(self._cli.program, "exec", "-i", *flags, self.id, "sh"))
 
     async def _killed_for_memory(self) -> bool:
         counters = bytearray()
-        await self._execute(f"cat {_OOM_COUNTERS} 2>/dev/null", 30, None, counters.extend)
+        await self._execute(f"cat {_OOM_COUNTERS} 2>/dev/null", 30, None, counters.extend, "/")
         found = re.search(rb"^oom_kill (\d+)", counters, re.MULTILINE)
         before, self._oom_kills = self._oom_kills, int(found[1]) if found else 0
         return self._oom_kills > before
@@ -111,7 +109,8 @@ class DockerBackend:
 
     def _run_flags(self, spec: SandboxSpec) -> list[str]:
         environment = spec.environment
-        flags = ["--detach", "--name", spec.id, "--stop-timeout", "0", *self._cli.no_host_proxy]
+        flags = ["--detach", "--name", spec.id, "--pull=never", "--stop-timeout=0"]
+        flags += self._cli.no_host_proxy
         flags += [f"--label={name}={value}" for name, value in spec.labels.items()]
         if not self._options.online(environment):
             flags += ["--network", "none"]
@@ -129,14 +128,14 @@ class DockerBackend:
 
     async def delete(self, ids: Sequence[str]) -> None:
         known = [self._containers.pop(each) for each in ids if each in self._containers]
-        try:
-            if ids:
-                await self._remove(ids)
-        finally:
-            await asyncio.gather(*(container.close() for container in known))
+        await asyncio.gather(*(container.close() for container in known))
+        if ids:
+            await self._remove(ids)
 
     async def _remove(self, ids: Sequence[str]) -> None:
-        result = await self._cli.call("rm", "--force", "--volumes", *ids)
+        # Without this flag, one missing name makes Podman skip the rest and report success.
+        missing_ok = ["--ignore"] if self._cli.is_podman else []
+        result = await self._cli.call("rm", "--force", "--volumes", *missing_ok, *ids)
         if result.code and not set(ids).isdisjoint(await self.find({})):
             raise SandboxError(f"cannot remove a container: {shorten(result.stderr, 300)}")
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from abc import ABC, abstractmethod
@@ -76,7 +77,7 @@ class FolderBackend(ABC):
     def _find(self, labels: Mapping[str, str]) -> list[str]:
         found = []
         for folder in Path(tempfile.gettempdir()).glob("rolldeck-*"):
-            with contextlib.suppress(OSError, ValueError, KeyError):
+            with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
                 saved = json.loads((folder / "labels.json").read_text())
                 ours = folder.lstat().st_uid == os.getuid() and saved["backend"] == self.name
                 if ours and labels.items() <= saved["labels"].items():
@@ -90,15 +91,19 @@ class FolderBackend(ABC):
 
 
 def _folder(sandbox_id: str) -> Path:
+    # Deleting a sandbox removes this folder, so no id may name any other.
+    if not re.fullmatch(r"rolldeck-[\w-]+", sandbox_id):
+        raise SandboxError(f"{sandbox_id!r} is not a sandbox's id")
     return Path(tempfile.gettempdir()).resolve() / sandbox_id
 
 
 def _erase(ids: set[str]) -> None:
+    folders = [_folder(each) for each in ids]
     # A process may fork between being found and being killed, so look until none is left.
     for _ in range(100):
         if not _kill_marked(ids):
             break
-    for folder in map(_folder, ids):
+    for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():
             _unlock(folder)

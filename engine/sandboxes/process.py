@@ -2,7 +2,6 @@
 
 import platform
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -25,9 +24,12 @@ class ProcessSandbox(ShellSandbox):
         for name in ("work", "home", "tmp"):
             (folder / name).mkdir()
 
+    def _account(self, user: str | None) -> None:
+        # Every call comes by here. A channel outlives the folder, and would make it anew, empty.
+        if not self._folder.is_dir() and not self._pool.closed:
+            raise SandboxLost("the sandbox's folder was removed", transient=True)
+
     async def _connect(self, user: str | None) -> Connection:
-        if loss := await self._loss():
-            raise loss
         env = {
             # rolldeck's own Python comes last, for machines that have no other.
             "PATH": f"{SYSTEM_PATH}:{Path(sys.executable).parent}",
@@ -38,14 +40,7 @@ class ProcessSandbox(ShellSandbox):
             "LOGS_DIR": self.paths.logs,
             MARKER: self.id,
         }
-        # Without setsid, as on macOS, only bash can give a command its own process group.
-        shell = "sh" if shutil.which("setsid", path=SYSTEM_PATH) else "bash"
-        return connection_to(await spawn(shell, env=env, cwd=self._folder))
-
-    async def _loss(self) -> SandboxLost | None:
-        if self._folder.is_dir():
-            return None
-        return SandboxLost("the sandbox's folder was removed", transient=True)
+        return connection_to(await spawn("sh", env=env, cwd=self._folder))
 
 
 class ProcessBackend(FolderBackend):

@@ -28,8 +28,8 @@ async def spawn(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> asyncio.subprocess.Process:
-    try:
-        return await asyncio.create_subprocess_exec(
+    starting = asyncio.ensure_future(
+        asyncio.create_subprocess_exec(
             *argv,
             stdin=stdin,
             stdout=asyncio.subprocess.PIPE,
@@ -39,6 +39,14 @@ async def spawn(
             start_new_session=True,
             limit=256 * 1024,
         )
+    )
+    try:
+        return await uninterrupted(starting)
+    except asyncio.CancelledError:
+        # Left to itself, asyncio would kill the program but not its group, and might not reap it.
+        if not starting.cancelled() and not starting.exception():
+            await uninterrupted(end(starting.result()))
+        raise
     except OSError as error:
         raise SandboxError(f"cannot start {argv[0]}: {error.strerror}", transient=True) from error
 

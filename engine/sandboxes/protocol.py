@@ -97,6 +97,7 @@ class Sandbox(Protocol):
         timeout: float | None = None,
         user: str | None = None,
         env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
         output: CappedOutput | None = None,
         on_output: Callable[[], None] | None = None,
     ) -> CommandResult:
@@ -140,7 +141,7 @@ class Sandbox(Protocol):
         ...
 
     async def download(self, path: str, destination: Path, *, exclude: Sequence[str] = ()) -> int:
-        """Copy a file or a folder's regular files to the host, and count them."""
+        """Copy a file or a folder's regular files to the host, and count them. Links stay."""
         ...
 
 

@@ -8,9 +8,9 @@ import tarfile
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from shlex import quote
 from typing import IO
@@ -18,8 +18,9 @@ from typing import IO
 from engine import folders
 from engine.concurrency import stop, uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.channel import Channel, ChannelClosed, Connection, Sink
+from engine.sandboxes.channel import ChannelClosed, Connection, Sink, exports
 from engine.sandboxes.job import BackgroundJob
+from engine.sandboxes.pool import ChannelPool
 from engine.sandboxes.protocol import (
     DOWNLOAD_LIMIT,
     OUTPUT_LIMIT,
@@ -35,25 +36,23 @@ from engine.text import CappedOutput, last_line
 _LONGEST_INLINE_COMMAND = 64 * 1024  # Linux refuses a variable or an argument over 128 KiB.
 _TRANSFER_TIMEOUT = 600.0
 _KILLED = 137
-_MISSING, _NOT_A_FILE = 90, 91
+_MISSING, _NOT_A_FILE, _NOT_A_FOLDER = 90, 91, 92
 
 
 class ShellSandbox(ABC):
     def __init__(self, sandbox_id: str, paths: Paths, env: Mapping[str, str]) -> None:
         self.id = sandbox_id
         self.paths = paths
-        self._env = env
-        self._channels: set[Channel] = set()
-        self._idle: dict[str | None, list[Channel]] = defaultdict(list)
+        self._pool = ChannelPool(self._connect, env)
         self._jobs: set[asyncio.Task[CommandResult]] = set()
 
     @abstractmethod
     async def _connect(self, user: str | None) -> Connection:
-        """Start `sh` inside, as `user`, in the workdir."""
+        """Start `sh` inside, as `user`."""
 
-    @abstractmethod
     async def _loss(self) -> SandboxLost | None:
         """What happened to the sandbox, or None if it is still there."""
+        return None
 
     async def _killed_for_memory(self) -> bool:
         """Whether the memory limit has killed a process since the last time this was asked."""
@@ -63,11 +62,19 @@ class ShellSandbox(ABC):
         """The user to connect as. None is the sandbox's own."""
         return None
 
+    async def start(self) -> None:
+        """Open the first channel. An empty workdir means wherever that shell starts."""
+        try:
+            folder = await self._pool.start()
+        except ChannelClosed as error:
+            loss = await self._loss() or error
+            raise SandboxError(f"the sandbox did not start: {loss}", transient=True) from error
+        if not self.paths.workdir:
+            self.paths = Paths(workdir=folder)
+
     async def close(self) -> None:
         await stop(*self._jobs)
-        await asyncio.gather(*(channel.close() for channel in self._channels))
-        self._channels.clear()
-        self._idle.clear()
+        await self._pool.close()
 
     async def run(
         self,
@@ -76,6 +83,7 @@ class ShellSandbox(ABC):
         timeout: float | None = None,
         user: str | None = None,
         env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
         output: CappedOutput | None = None,
         on_output: Callable[[], None] | None = None,
     ) -> CommandResult:
@@ -87,8 +95,8 @@ class ShellSandbox(ABC):
                 on_output()
 
         started = time.monotonic()
-        script = await self._fit_inline(_exports(env or {}) + command, user)
-        code, late = await self._execute(script, timeout, user, sink)
+        script = await self._fit_inline(exports(env or {}) + command, user)
+        code, late = await self._execute(script, timeout, user, sink, cwd)
         seconds, text = time.monotonic() - started, captured.text()
         killed = not late and (code == _KILLED or "Killed" in text)
         return CommandResult(code, text, seconds, late, killed and await self._killed_for_memory())
@@ -115,7 +123,7 @@ class ShellSandbox(ABC):
 
     async def upload_file(self, source: Path, path: str, *, user: str | None = None) -> None:
         command = self._write_command(path)
-        with source.open("rb") as file:
+        with _on_host(f"cannot send {source}"), source.open("rb") as file:
             if source.stat().st_mode & 0o100:
                 command += f" && chmod +x {quote(self._absolute(path))}"
             await self._upload(command, file, path, user)
@@ -134,8 +142,10 @@ class ShellSandbox(ABC):
                 packing = asyncio.to_thread(folders.pack_folder, files, archive, scripts=scripts)
             else:
                 packing = asyncio.to_thread(folders.pack_contents, files, archive)
-            await uninterrupted(packing)
-            unpack = f"mkdir -p {target} && tar -xmof - -C {target}"
+            with _on_host(f"cannot send files to {folder}"):
+                await uninterrupted(packing)
+            # GNU tar would take a backslash in the argument of -C for an escape.
+            unpack = f"mkdir -p {target} && cd {target} && tar -xmof -"
             await self._upload(unpack, archive, folder, user)
 
     async def read_file(
@@ -157,29 +167,26 @@ class ShellSandbox(ABC):
         return bytes(data)
 
     async def download(self, path: str, destination: Path, *, exclude: Sequence[str] = ()) -> int:
-        parent, name = posixpath.split(posixpath.normpath(self._absolute(path)))
-        options = " ".join(quote(f"--exclude={pattern}") for pattern in exclude)
-        command = (
-            f"cd {quote(parent)} 2>/dev/null && [ -e {quote('./' + name)} ] || exit {_MISSING}; "
-            f"tar {options} -cf - {quote('./' + name)} 2>/dev/null | head -c {DOWNLOAD_LIMIT + 1}"
-        )
-        with tempfile.SpooledTemporaryFile(1024 * 1024) as archive:
+        source = quote(posixpath.normpath(self._absolute(path)))
+        with _on_host(f"cannot copy {path} out"), tempfile.SpooledTemporaryFile(1 << 20) as data:
 
-            def sink(data: bytes) -> None:
-                archive.write(data)
+            def sink(chunk: bytes) -> None:
+                data.write(chunk)
 
-            code, _ = await self._execute(command, _TRANSFER_TIMEOUT, ROOT, sink)
+            save = partial(folders.unpack_files, data, destination, exclude)
+            code, _ = await self._execute(_pack(source, exclude), _TRANSFER_TIMEOUT, ROOT, sink)
             if code == _MISSING:
                 return 0
-            if archive.tell() > DOWNLOAD_LIMIT:
+            if code == _NOT_A_FOLDER:
+                save = partial(folders.save_file, data, destination)
+                copy = f"head -c {DOWNLOAD_LIMIT + 1} {source} 2>/dev/null"
+                code, _ = await self._execute(copy, _TRANSFER_TIMEOUT, ROOT, sink)
+            if data.tell() > DOWNLOAD_LIMIT:
                 raise FileError(f"{path} is larger than the limit of {DOWNLOAD_LIMIT >> 20} MiB")
-            archive.seek(0)
-            try:
-                return await uninterrupted(
-                    asyncio.to_thread(folders.unpack_files, archive, destination, strip=1)
-                )
-            except (tarfile.TarError, OSError) as error:
-                raise FileError(f"cannot copy {path} out: {error}") from error
+            if code:
+                raise FileError(f"{path} cannot be read")
+            data.seek(0)
+            return await uninterrupted(asyncio.to_thread(save))
 
     def _absolute(self, path: str) -> str:
         if "\0" in path:
@@ -201,18 +208,24 @@ class ShellSandbox(ABC):
             return command
         file = f'"${{TMPDIR:-/tmp}}/command-{secrets.token_hex(8)}"'
         script = f"rm -f {file}; {command}".encode(errors="replace")
-        await self._upload(f"cat >{file}", io.BytesIO(script), "the command", user)
+        await self._upload(f"environment; cat >{file}", io.BytesIO(script), "the command", user)
         return f". {file}"
 
     async def _execute(
-        self, command: str, timeout: float | None, user: str | None, sink: Sink
+        self,
+        command: str,
+        timeout: float | None,
+        user: str | None,
+        sink: Sink,
+        cwd: str | None = None,
     ) -> tuple[int, bool]:
+        folder = self._absolute(cwd) if cwd else self.paths.workdir
         try:
-            async with self._channel(user) as channel:
-                return await channel.run(command, self.paths.workdir, timeout, sink)
+            async with self._pool.borrow(self._account(user)) as channel:
+                return await channel.run(command, folder, timeout, sink)
         except ChannelClosed as error:
             # `kill -9 -1` ends the channel and spares the sandbox: to its author, a killed command.
-            await self._confirm_alive(user, error)
+            await self._confirm_alive(user, error, folder)
             return _KILLED, False
 
     async def _upload(self, command: str, data: IO[bytes], what: str, user: str | None) -> None:
@@ -220,63 +233,51 @@ class ShellSandbox(ABC):
         size = data.seek(0, io.SEEK_END)
         data.seek(0)
         try:
-            async with self._channel(user) as channel, asyncio.timeout(_TRANSFER_TIMEOUT):
+            async with (
+                self._pool.borrow(self._account(user)) as channel,
+                asyncio.timeout(_TRANSFER_TIMEOUT),
+            ):
                 code = await channel.feed(command, data, size, output.write)
         except (ChannelClosed, TimeoutError) as error:
-            await self._confirm_alive(user, error)
+            await self._confirm_alive(user, error, "/")
             raise FileError(f"cannot write {what}: the transfer broke", transient=True) from error
         if code:
             raise FileError(f"cannot write {what}: {last_line(output.text())}")
 
-    async def _confirm_alive(self, user: str | None, cause: Exception) -> None:
-        for channel in self._idle.pop(self._account(user), []):
-            await self._drop(channel)
+    async def _confirm_alive(self, user: str | None, cause: Exception, folder: str) -> None:
+        await self._pool.drop_idle()
         try:
-            async with self._channel(user) as channel:
-                await channel.run(":", self.paths.workdir, 30, lambda _: None)
+            async with self._pool.borrow(self._account(user)) as channel:
+                await channel.run(":", folder, 30, lambda _: None)
         except ChannelClosed as error:
+            if self._pool.closed:
+                raise SandboxLost("the sandbox was deleted") from cause
             loss = await self._loss()
             raise loss or SandboxLost(f"the sandbox is broken: {error}", transient=True) from cause
 
-    @asynccontextmanager
-    async def _channel(self, user: str | None) -> AsyncIterator[Channel]:
-        account = self._account(user)
-        idle = self._idle[account]
-        while idle and not idle[-1].reusable:
-            await self._drop(idle.pop())
-        channel = idle.pop() if idle else (await self._open(account))[0]
-        try:
-            yield channel
-        finally:
-            if channel.reusable:
-                self._idle[account].append(channel)
-            else:
-                await uninterrupted(self._drop(channel))
 
-    async def _open(self, account: str | None) -> tuple[Channel, str]:
-        channel = Channel(await self._connect(account))
-        self._channels.add(channel)
-        try:
-            async with asyncio.timeout(120):
-                return channel, await channel.greet(_exports(self._env))
-        except TimeoutError:
-            raise ChannelClosed("its shell did not answer") from None
-
-    async def _drop(self, channel: Channel) -> None:
-        await channel.close()
-        self._channels.discard(channel)
-
-    async def start(self) -> None:
-        """Open the first channel. An empty workdir means wherever that shell starts."""
-        try:
-            channel, folder = await self._open(None)
-        except ChannelClosed as error:
-            loss = await self._loss() or error
-            raise SandboxError(f"the sandbox did not start: {loss}", transient=True) from error
-        self._idle[None].append(channel)
-        if not self.paths.workdir:
-            self.paths = Paths(workdir=folder)
+def _pack(source: str, exclude: Sequence[str]) -> str:
+    """The command that writes a folder as a tar stream."""
+    steps = [
+        f"[ -L {source} ] && exit {_MISSING}",
+        f"[ -f {source} ] && exit {_NOT_A_FOLDER}",
+        f"[ -d {source} ] || exit {_MISSING}",
+        f"cd {source} || exit",
+    ]
+    if exclude:
+        # Some builds of BusyBox lack the option. The host applies the patterns again.
+        options = " ".join(quote(f"--exclude={pattern}") for pattern in exclude)
+        steps.append(f"tar {options} -cf /dev/null /dev/null 2>/dev/null && set -- {options}")
+    return "; ".join([*steps, f'tar "$@" -cf - . 2>/dev/null | head -c {DOWNLOAD_LIMIT + 1}'])
 
 
-def _exports(env: Mapping[str, str]) -> str:
-    return "".join(f"export {quote(f'{name}={value}')}; " for name, value in env.items())
+@contextmanager
+def _on_host(failure: str) -> Iterator[None]:
+    """Turns trouble with the host's own files into a FileError."""
+    try:
+        yield
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise FileError(f"{failure}: {place}{error.strerror or error}") from error
+    except tarfile.TarError as error:
+        raise FileError(f"{failure}: {error}") from error

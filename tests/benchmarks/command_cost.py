@@ -1,0 +1,58 @@
+"""What one command costs on each backend, against starting it afresh.
+
+python -m tests.benchmarks.command_cost
+"""
+
+import asyncio
+import statistics
+import time
+from functools import partial
+
+import pytest
+
+from engine.sandboxes.programs import call
+from tests.support.backends import KINDS, fresh
+
+ROUNDS = 7
+
+
+async def best_median(action, times):
+    """In milliseconds. The best round is the one that the machine's other work disturbed least."""
+    medians = []
+    for _ in range(ROUNDS):
+        samples = []
+        for _ in range(times):
+            started = time.perf_counter()
+            await action()
+            samples.append(time.perf_counter() - started)
+        medians.append(statistics.median(samples))
+    return 1000 * min(medians)
+
+
+async def through_channel(sandbox):
+    assert (await sandbox.run("true", timeout=60)).ok
+
+
+async def afresh(*argv):
+    assert (await call(*argv)).code == 0
+
+
+async def measure(kind):
+    async with kind.require().open() as registry, fresh(registry) as sandbox:
+        channel = await best_median(partial(through_channel, sandbox), 100)
+        if not kind.program:
+            return f"{channel:5.1f} ms"
+        argv = (kind.program, "exec", sandbox.id, "sh", "-c", "true")
+        return f"{channel:5.1f} ms   exec {await best_median(partial(afresh, *argv), 5):5.0f} ms"
+
+
+async def main():
+    for kind in KINDS:
+        try:
+            print(f"{kind.name:12}{await measure(kind)}")
+        except pytest.skip.Exception as reason:
+            print(f"{kind.name:12}skipped: {reason}")
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
