@@ -15,6 +15,7 @@ from shlex import quote
 from typing import IO
 
 from engine.concurrency import uninterrupted
+from engine.sandboxes.protocol import KILLED
 from engine.text import CappedOutput, last_line
 
 Sink = Callable[[bytes], None]
@@ -180,7 +181,7 @@ class Channel:
                 line = await self._frames.next_line(self._mark, sink)
         except TimeoutError:
             self._send("kill")
-            return 137, True
+            return KILLED, True
         return int(line.removeprefix("exit ")), False
 
     async def _close_call(self, word: str | None) -> str:

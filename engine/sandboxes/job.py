@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from engine.concurrency import stop
-from engine.sandboxes.protocol import CommandResult
+from engine.sandboxes.protocol import KILLED, CommandResult
 from engine.text import CappedOutput
 
 
@@ -23,7 +23,7 @@ class BackgroundJob:
         if not self._task.done():
             return None
         if self._task.cancelled():
-            return CommandResult(137, self.logs(), self._seconds)
+            return CommandResult(KILLED, self.logs(), self._seconds)
         return self._task.result()
 
     def logs(self) -> str:

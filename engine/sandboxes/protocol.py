@@ -14,6 +14,8 @@ READ_LIMIT = 16 * 1024 * 1024
 DOWNLOAD_LIMIT = 1024 * 1024 * 1024
 
 ROOT = "0"
+KILLED = 137
+"""The exit code of a command that SIGKILL ended."""
 
 
 class SandboxLost(SandboxError):

@@ -23,6 +23,7 @@ from engine.sandboxes.job import BackgroundJob
 from engine.sandboxes.pool import ChannelPool
 from engine.sandboxes.protocol import (
     DOWNLOAD_LIMIT,
+    KILLED,
     OUTPUT_LIMIT,
     READ_LIMIT,
     ROOT,
@@ -35,7 +36,6 @@ from engine.text import CappedOutput, last_line
 
 _LONGEST_INLINE_COMMAND = 64 * 1024  # Linux refuses a variable or an argument over 128 KiB.
 _TRANSFER_TIMEOUT = 600.0
-_KILLED = 137
 _MISSING, _NOT_A_FILE, _NOT_A_FOLDER = 90, 91, 92
 
 
@@ -98,7 +98,7 @@ class ShellSandbox(ABC):
         script = await self._fit_inline(exports(env or {}) + command, user)
         code, late = await self._execute(script, timeout, user, sink, cwd)
         seconds, text = time.monotonic() - started, captured.text()
-        killed = not late and (code == _KILLED or "Killed" in text)
+        killed = not late and (code == KILLED or "Killed" in text)
         return CommandResult(code, text, seconds, late, killed and await self._killed_for_memory())
 
     def start_job(
@@ -226,7 +226,7 @@ class ShellSandbox(ABC):
         except ChannelClosed as error:
             # `kill -9 -1` ends the channel and spares the sandbox: to its author, a killed command.
             await self._confirm_alive(user, error, folder)
-            return _KILLED, False
+            return KILLED, False
 
     async def _upload(self, command: str, data: IO[bytes], what: str, user: str | None) -> None:
         output = CappedOutput(2048)

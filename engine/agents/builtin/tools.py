@@ -1,6 +1,8 @@
 """The agent's tools. A tool is its arguments, and its docstring is what the model is told."""
 
+import base64
 import inspect
+import re
 import time
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -8,15 +10,23 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from engine.messages import Draft, ToolCall, ToolResult
+from engine.agents.builtin.apt import mentions_apt, run_in_turn
+from engine.messages import Draft, Image, ToolCall, ToolResult
 from engine.providers.protocol import ToolSpec
 from engine.runs.recorder import Recorder
-from engine.sandboxes.protocol import FileError, Sandbox
+from engine.sandboxes.protocol import KILLED, CommandResult, FileError, Sandbox
 from engine.text import CappedOutput, Text
 
 RESULT_LIMIT = 32 * 1024
 _LONGEST_COMMAND = 3600.0
 _LONGEST_LINE = 2000
+_LARGEST_IMAGE = 5 * 1024 * 1024 // 4 * 3  # 5 MB, once it is base64.
+_IMAGE_STARTS = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
 
 
 class ToolFailure(Exception):
@@ -28,6 +38,7 @@ class Output:
     text: str
     is_error: bool = False
     exit_code: int | None = None
+    images: tuple[Image, ...] = ()
 
 
 class Tool(BaseModel):
@@ -46,13 +57,21 @@ class Shell(Tool):
         if "\0" in self.command:
             raise ToolFailure("a command cannot hold a NUL character")
         output, timeout = CappedOutput(RESULT_LIMIT), min(self.timeout, _LONGEST_COMMAND)
-        result = await box.sandbox.run(
-            self.command,
-            timeout=timeout,
-            user=box.user,
-            output=output,
-            on_output=lambda: box.recorder.streaming(lambda: Draft(output=output.text())),
-        )
+
+        async def run(command: str, seconds: float) -> CommandResult:
+            return await box.sandbox.run(
+                command,
+                timeout=seconds,
+                user=box.user,
+                output=output,
+                on_output=lambda: box.recorder.streaming(lambda: Draft(output=output.text())),
+            )
+
+        if mentions_apt(self.command):
+            finished = await run_in_turn(box.sandbox, box.user, run, self.command, timeout)
+            result = finished or CommandResult(KILLED, output.text(), timeout, timed_out=True)
+        else:
+            result = await run(self.command, timeout)
         lines = [result.output.removesuffix("\n")] if result.output else []
         if result.out_of_memory:
             box.recorder.warn("A command ran out of memory.")
@@ -65,7 +84,8 @@ class Shell(Tool):
 
 
 class Read(Tool):
-    """Read a text file. Each line comes after its number and a tab."""
+    """Read a text file. Each line comes after its number and a tab.
+    A PNG, JPEG, GIF or WebP file is returned as an image."""
 
     path: Text
     offset: int = Field(default=1, ge=0, description="The first line to read")
@@ -73,11 +93,23 @@ class Read(Tool):
 
     async def use(self, box: "Toolbox") -> Output:
         data = await box.read(self.path)
+        for media_type, start in _IMAGE_STARTS.items():
+            if re.match(start, data):
+                return self._image(media_type, data)
         if b"\0" in data[:8192]:
             raise ToolFailure(f"{self.path} is binary ({len(data):,} bytes); use the shell")
         if not data:
             return Output("[empty file]")
         return Output(self._page(data.decode(errors="replace").removesuffix("\n").split("\n")))
+
+    def _image(self, media_type: str, data: bytes) -> Output:
+        if len(data) > _LARGEST_IMAGE:
+            raise ToolFailure(
+                f"{self.path} is an image of {len(data):,} bytes, and the limit is "
+                f"{_LARGEST_IMAGE:,}; make a smaller copy and read that"
+            )
+        image = Image(media_type=media_type, data=base64.b64encode(data).decode())
+        return Output(f"[{self.path}: {media_type}, {len(data):,} bytes]", images=(image,))
 
     def _page(self, lines: list[str]) -> str:
         first = max(self.offset, 1)
