@@ -1,5 +1,11 @@
 """rolldeck's engine. The names exported here are its public interface; submodules are private."""
 
+from engine.analysis.audit import audit
+from engine.analysis.causes import Cause, causes
+from engine.analysis.comparison import Comparison, Pair, compare
+from engine.analysis.flags import Flag
+from engine.analysis.results import Grid, TaskResult, grid
+from engine.analysis.scores import Statistics, interval, statistics
 from engine.auth.protocol import DeviceCode, LoginStatus, TokenStatus
 from engine.demo import demo_spec
 from engine.errors import HistoryError, InputError, RolldeckError
@@ -52,16 +58,21 @@ __all__ = [
     "AttemptError",
     "AttemptFinished",
     "AttemptStarted",
+    "Cause",
     "Checkpoint",
+    "Comparison",
     "DeviceCode",
     "Draft",
     "Engine",
     "Entry",
     "Event",
+    "Flag",
+    "Grid",
     "HistoryError",
     "InputError",
     "LoginStatus",
     "Note",
+    "Pair",
     "Pause",
     "ProviderStatus",
     "Review",
@@ -72,8 +83,10 @@ __all__ = [
     "RunSpec",
     "RunSummary",
     "SearchHit",
+    "Statistics",
     "SystemMessage",
     "Tally",
+    "TaskResult",
     "TestResult",
     "TokenStatus",
     "ToolCall",
@@ -84,6 +97,12 @@ __all__ = [
     "Usage",
     "UserMessage",
     "Verification",
+    "audit",
+    "causes",
+    "compare",
     "demo_spec",
+    "grid",
+    "interval",
     "list_tasks",
+    "statistics",
 ]

@@ -1,0 +1,211 @@
+"""Two runs, task by task."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from engine.analysis.estimates import paired_p_value
+from engine.analysis.results import TaskResult, counted_attempts
+from engine.records import VERDICTS, Attempt, Run, RunReport, TaskRef
+
+_LEVEL = 0.05
+# Which tasks ran, and what they held, is told by their names and digests.
+_NO_EFFECT = ("name", "source", "tasks", "keep")
+
+Conclusion = Literal["no_shared_tasks", "within_noise", "a_better", "b_better"]
+
+
+class Pair(NamedTuple):
+    """One task in both runs, over the repeats that both have."""
+
+    a: TaskResult
+    b: TaskResult
+
+    @property
+    def task(self) -> str:
+        return self.a.task
+
+    @property
+    def gain(self) -> int:
+        return self.b.passed - self.a.passed
+
+    @property
+    def attempts(self) -> tuple[Attempt, Attempt]:
+        """The attempts of A and B that show the flip best: a pass, and a failure if any."""
+        return _example(self.a, self.gain < 0), _example(self.b, self.gain > 0)
+
+
+class Setting(NamedTuple):
+    name: str
+    a: Any
+    b: Any
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: Run
+    b: Run
+    tasks: int
+    trials: int
+    """Of each run: those that have a counterpart in the other."""
+    passed_a: int
+    passed_b: int
+    p_value: float
+    flips: tuple[Pair, ...]
+    """B's losses, then its gains; the largest of each first."""
+    only_a: tuple[str, ...]
+    only_b: tuple[str, ...]
+    changed: tuple[str, ...]
+    """Tasks whose digests differ."""
+    settings: tuple[Setting, ...]
+    caveats: tuple[str, ...]
+
+    @property
+    def test(self) -> str:
+        return "McNemar" if self.trials == self.tasks else "sign-flip"
+
+    @property
+    def conclusion(self) -> Conclusion:
+        if not self.tasks:
+            return "no_shared_tasks"
+        if self.p_value >= _LEVEL:
+            return "within_noise"
+        return "b_better" if self.passed_b > self.passed_a else "a_better"
+
+    @property
+    def headline(self) -> str:
+        scores = f"A passed {self.passed_a}/{self.trials} and B {self.passed_b}/{self.trials}"
+        return {
+            "no_shared_tasks": "The runs have no task in common.",
+            "within_noise": f"{scores}: within noise.",
+            "a_better": f"{scores}: A is better, beyond noise.",
+            "b_better": f"{scores}: B is better, beyond noise.",
+        }[self.conclusion]
+
+    @property
+    def explanation(self) -> str:
+        if not self.flips:
+            return "No task flipped." if self.tasks else "There is nothing to test."
+        gains, p = sum(each.gain > 0 for each in self.flips), self.p_value
+        moves = f"B did better on {_some(gains, 'task')} and worse on {len(self.flips) - gains}."
+        method = f"exact {self.test} test, {'p < 0.001' if p < 0.001 else f'p = {p:.3f}'}"
+        if self.passed_a == self.passed_b:
+            return f"{moves} They cancel out ({method})."
+        often = "under 1%" if p < 0.01 else f"{p:.1%}" if p < 0.1 else f"{p:.0%}"
+        chance = f"Equally good runs would differ at least this much {often} of the time"
+        return f"{moves} {chance} ({method})."
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "a": {"id": self.a.id, "name": self.a.name, "passed": self.passed_a},
+            "b": {"id": self.b.id, "name": self.b.name, "passed": self.passed_b},
+            "tasks": self.tasks,
+            "trials": self.trials,
+            "test": self.test,
+            "p_value": self.p_value,
+            "conclusion": self.conclusion,
+            "summary": f"{self.headline} {self.explanation}",
+            "caveats": list(self.caveats),
+            "flips": [{"task": a.task, "a": a.to_json(), "b": b.to_json()} for a, b in self.flips],
+            "only_a": list(self.only_a),
+            "only_b": list(self.only_b),
+            "changed": list(self.changed),
+            "settings": [each._asdict() for each in self.settings],
+        }
+
+
+def compare(
+    a: RunReport, b: RunReport, tasks_a: Sequence[TaskRef] = (), tasks_b: Sequence[TaskRef] = ()
+) -> Comparison:
+    """By first verdicts. A task without a digest on both sides is taken to be unchanged."""
+    in_a, in_b = counted_attempts(a), counted_attempts(b)
+    shared = sorted(in_a.keys() & in_b.keys())
+    # With unequal repeats the two sides are not interchangeable, and the test would not be exact.
+    pairs = [
+        Pair(
+            TaskResult.of(in_a[task][: len(in_b[task])]),
+            TaskResult.of(in_b[task][: len(in_a[task])]),
+        )
+        for task in shared
+    ]
+    flips = [each for each in pairs if each.gain]
+    p_value = paired_p_value(each.gain for each in flips)
+    changed = [task for task in _changed(tasks_a, tasks_b) if task in in_a and task in in_b]
+    caveats = list(_missing_verdicts(pairs, p_value))
+    if spare := sum(abs(len(in_a[task]) - len(in_b[task])) for task in shared):
+        caveats.append(f"Left out: {_some(spare, 'trial')} from repeats that only one run has.")
+    if changed:
+        caveats.append(
+            f"The files of {_some(len(changed), 'task')} changed between the runs, "
+            "so the agents did not face quite the same work."
+        )
+    return Comparison(
+        a=a.run,
+        b=b.run,
+        tasks=len(pairs),
+        trials=sum(each.a.planned for each in pairs),
+        passed_a=sum(each.a.passed for each in pairs),
+        passed_b=sum(each.b.passed for each in pairs),
+        p_value=p_value,
+        flips=tuple(sorted(flips, key=lambda each: (each.gain > 0, -abs(each.gain)))),
+        only_a=tuple(sorted(in_a.keys() - in_b.keys())),
+        only_b=tuple(sorted(in_b.keys() - in_a.keys())),
+        changed=tuple(changed),
+        settings=_differing(_settings(a.run), _settings(b.run)),
+        caveats=tuple(caveats),
+    )
+
+
+def _example(result: TaskResult, passing: bool) -> Attempt:
+    wanted = "passed" if passing else "failed"
+    return min(result.attempts, key=lambda a: (a.outcome != wanted, a.outcome in VERDICTS))
+
+
+def _changed(tasks_a: Sequence[TaskRef], tasks_b: Sequence[TaskRef]) -> list[str]:
+    before = {each.name: each.digest for each in tasks_a if each.digest}
+    return sorted(t.name for t in tasks_b if t.digest and before.get(t.name, t.digest) != t.digest)
+
+
+def _missing_verdicts(pairs: Sequence[Pair], p_value: float) -> Iterator[str]:
+    missing = {"A": sum(p.a.ungraded for p in pairs), "B": sum(p.b.ungraded for p in pairs)}
+    if not any(missing.values()):
+        return
+    counts = " and ".join(f"{_some(n, 'trial')} in {run}" for run, n in missing.items() if n)
+    fact = f"No verdict, so no pass, for {counts}."
+    gap = sum(each.gain for each in pairs)
+    behind, ordered = ("A", pairs) if gap > 0 else ("B", [Pair(b, a) for a, b in pairs])
+    # What is left of each task's lead, if the trailing run's missing verdicts went against it.
+    leads = (p.gain - min(p.a.ungraded, max(p.gain, 0)) for p in ordered)
+    if gap and missing[behind] >= abs(gap):
+        yield f"{fact} {behind}'s missing verdicts could account for the whole difference."
+    elif p_value < _LEVEL <= paired_p_value(leads):
+        yield f"{fact} {behind}'s missing verdicts could bring the difference within noise."
+    else:
+        yield fact
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    spec = run.spec.model_dump(mode="json", exclude=set(_NO_EFFECT))
+    spec |= {"sandbox": run.sandbox, "max_cost": run.max_cost, "versions": run.versions}
+    spec["pass_env"] = sorted(run.spec.pass_env)
+    return dict(_flattened(spec))
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _differing(a: dict[str, Any], b: dict[str, Any]) -> tuple[Setting, ...]:
+    switch = "reflection.enabled"
+    names = [name for name in a | b if a.get(name) != b.get(name)]
+    if not (a[switch] and b[switch]):  # How reflection is tuned matters only where it is on.
+        names = [name for name in names if name == switch or not name.startswith("reflection.")]
+    return tuple(Setting(name, a.get(name), b.get(name)) for name in names)
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,73 @@
+"""Trials gathered by task, and judged as the headline judges them: by their first verdict."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from engine.records import VERDICTS, Attempt, Run, RunReport
+
+
+class TaskResult(NamedTuple):
+    """One task in one run."""
+
+    task: str
+    passed: int
+    failed: int
+    attempts: tuple[Attempt, ...]
+    """One for each trial: the attempt with its first verdict, or else its latest."""
+
+    @classmethod
+    def of(cls, attempts: Sequence[Attempt]) -> "TaskResult":
+        outcomes = [each.outcome for each in attempts]
+        passed, failed = outcomes.count("passed"), outcomes.count("failed")
+        return cls(attempts[0].task, passed, failed, tuple(attempts))
+
+    @property
+    def planned(self) -> int:
+        return len(self.attempts)
+
+    @property
+    def ungraded(self) -> int:
+        return self.planned - self.passed - self.failed
+
+    def to_json(self) -> dict[str, int]:
+        return {"passed": self.passed, "failed": self.failed, "planned": self.planned}
+
+
+def counted_attempts(report: RunReport) -> dict[str, list[Attempt]]:
+    """By task, the attempt that stands for each trial."""
+    found = defaultdict(list)
+    for trial in report.trials:
+        for attempt in trial.attempts:
+            if attempt.outcome in VERDICTS:
+                break
+        found[trial.task].append(attempt)
+    return found
+
+
+def task_results(report: RunReport) -> dict[str, TaskResult]:
+    return {task: TaskResult.of(each) for task, each in counted_attempts(report).items()}
+
+
+@dataclass(frozen=True)
+class Grid:
+    runs: tuple[Run, ...]
+    rows: dict[str, tuple[TaskResult | None, ...]]
+    """By task, a cell for each run. None where the run does not have the task."""
+
+    def to_json(self) -> dict[str, Any]:
+        tasks = [
+            {"task": task, "results": [cell and cell.to_json() for cell in cells]}
+            for task, cells in self.rows.items()
+        ]
+        return {"runs": [run.id for run in self.runs], "tasks": tasks}
+
+
+def grid(reports: Iterable[RunReport]) -> Grid:
+    """Every task that any of the runs has, by name, against the runs in the order given."""
+    reports = list(reports)
+    columns = [task_results(each) for each in reports]
+    tasks = sorted({task for column in columns for task in column})
+    rows = {task: tuple(column.get(task) for column in columns) for task in tasks}
+    return Grid(tuple(each.run for each in reports), rows)

@@ -1,0 +1,52 @@
+"""A run's scores, and how far to trust them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from engine.analysis.causes import Cause, causes
+from engine.analysis.estimates import Interval, clustered_interval, pass_at_k
+from engine.analysis.results import TaskResult, counted_attempts, task_results
+from engine.records import Run, RunReport, RunSummary, Tally
+
+
+@dataclass(frozen=True)
+class Statistics:
+    run: Run
+    tally: Tally
+    tasks: int
+    interval: Interval
+    pass_at_k: dict[int, float]
+    """By first verdicts. A trial with none counts as not passed."""
+    flaky: tuple[TaskResult, ...]
+    """Tasks with both verdicts, among their repeats or a trial's reruns. Most even first."""
+    causes: tuple[Cause, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return RunSummary(run=self.run, tally=self.tally).to_json() | {
+            "interval": self.interval._asdict(),
+            "pass_at_k": {str(k): share for k, share in self.pass_at_k.items()},
+            "flaky": [{"task": each.task} | each.to_json() for each in self.flaky],
+            "causes": [each.to_json() for each in self.causes],
+        }
+
+
+def interval(report: RunReport) -> Interval:
+    """The 95% interval around the headline score."""
+    tasks = counted_attempts(report).values()
+    return clustered_interval([([a.outcome for a in t].count("passed"), len(t)) for t in tasks])
+
+
+def statistics(report: RunReport) -> Statistics:
+    results = task_results(report).values()
+    counts = [(each.passed, each.planned) for each in results]
+    turned = {t.task for t in report.trials if len(t.attempts) > 1 and len(set(t.verdicts)) > 1}
+    flaky = [each for each in results if (each.passed and each.failed) or each.task in turned]
+    return Statistics(
+        run=report.run,
+        tally=report.tally,
+        tasks=len(results),
+        interval=clustered_interval(counts),
+        pass_at_k=pass_at_k(counts),
+        flaky=tuple(sorted(flaky, key=lambda each: (-min(each.passed, each.failed), each.task))),
+        causes=tuple(causes(report)),
+    )
