@@ -1,16 +1,34 @@
 """Commands that only read."""
 
+from console.cli import question_options as q
 from console.cli.options import Globs, Json, RunName, Source
 
 
-def tasks(source: Source, task: Globs = None, json: Json = False) -> None:
-    """List the tasks in a folder, and say which cannot run."""
+def tasks(
+    source: Source,
+    task: Globs = None,
+    limit: q.Limit = None,
+    question_column: q.QuestionColumn = None,
+    answer_column: q.AnswerColumn = None,
+    before: q.Before = None,
+    after: q.After = None,
+    difficulty_column: q.DifficultyColumn = None,
+    min_difficulty: q.MinDifficulty = None,
+    max_difficulty: q.MaxDifficulty = None,
+    subset: q.Subset = None,
+    split: q.Split = None,
+    json: Json = False,
+) -> None:
+    """List the tasks in a folder or a question set, and say which cannot run."""
+    flags = {k: v for k, v in locals().items() if k not in ("source", "task", "json")}
     from console.cli import output
     from engine import list_tasks
 
-    found = list_tasks(source, task or ())
+    found = list_tasks(source, task or (), **flags)
     if json:
         output.print_json(found)
+    elif found[0]["question"]:
+        output.print_questions(found)
     else:
         output.print_tasks(found)
 

@@ -83,6 +83,19 @@ def print_tasks(tasks: Sequence[dict[str, Any]]) -> None:
     )
 
 
+def print_questions(tasks: Sequence[dict[str, Any]]) -> None:
+    rows: list[list[Span]] = [
+        [
+            (task["name"], "strong"),
+            (cell(task["question"], 48), "plain"),
+            (cell(task["answer"], 20), "accent"),
+        ]
+        for task in tasks
+    ]
+    print_table(("task", "question", "answer"), rows)
+    write([(words.plural(len(tasks), "task"), "strong")])
+
+
 def _task_row(task: dict[str, Any]) -> list[Span]:
     kinds = ["image"] * bool(task["image"]) + ["Dockerfile"] * task["dockerfile"]
     needs = " and ".join(task["unsupported"])

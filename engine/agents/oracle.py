@@ -16,12 +16,15 @@ class OracleAgent:
     reflects = False
 
     def lacks(self, task: Task) -> list[str]:
-        return [] if task.solution else ["solution/solve.sh for the oracle to run"]
+        return [] if task.solution or task.question else ["solution/solve.sh for the oracle to run"]
 
     async def run(self, assignment: Assignment) -> str:
         task, sandbox, recorder = assignment.task, assignment.sandbox, assignment.recorder
-        assert task.solution
         recorder.add(UserMessage(text=task.instruction))
+        if task.question:
+            recorder.add(AssistantMessage(text=rf"\boxed{{{task.question.answer}}}"))
+            return "done"
+        assert task.solution
         command = await install_script(sandbox, task.solution, sandbox.paths.solution)
         call = ToolCall(id="solve", name="shell", arguments=json.dumps({"command": command}))
         recorder.add(AssistantMessage(tool_calls=(call,)))

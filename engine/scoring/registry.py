@@ -2,6 +2,10 @@
 
 from engine.providers.protocol import ModelSource
 from engine.runs.recorder import Recorder
+from engine.scoring.math_judge import Judge
+from engine.scoring.math_pool import WorkerPool
+from engine.scoring.math_rubric import MathRubric
+from engine.scoring.math_sandbox import SandboxChecker
 from engine.scoring.protocol import Scorer
 from engine.scoring.verifier import TaskVerifier
 from engine.spec import RunSpec
@@ -13,9 +17,17 @@ class Scoring:
 
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
+        self._seconds = spec.math.timeout * spec.timeout_multiplier
+        self._pool = WorkerPool(self._seconds)
 
     def scorer_for(self, task: Task, recorder: Recorder, judge: ModelSource | None) -> Scorer:
-        return TaskVerifier(task, task.verifier_timeout * self._spec.timeout_multiplier)
+        if task.question is None:
+            return TaskVerifier(task, task.verifier_timeout * self._spec.timeout_multiplier)
+        math = self._spec.math
+        checker = SandboxChecker(self._seconds) if math.in_sandbox else self._pool
+        named = Judge(math.judge, judge) if math.judge and judge else None
+        return MathRubric(task.question, checker, named, recorder)
 
     async def teardown(self) -> None:
         """Called once, when the run ends."""
+        await self._pool.close()

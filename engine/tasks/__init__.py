@@ -13,7 +13,9 @@ from engine.errors import InputError
 from engine.question_options import HUB, QuestionOptions
 from engine.tasks.harbor import HarborFolders
 from engine.tasks.model import Task
+from engine.tasks.questions import SUFFIXES, QuestionFiles, load_dataset
 from engine.text import shorten, suggest
+from engine.validation import validate
 
 
 class TaskSource(Protocol):
@@ -24,34 +26,37 @@ class TaskSource(Protocol):
         ...
 
 
-SOURCES: list[TaskSource] = [HarborFolders()]
+def _sources(options: QuestionOptions) -> list[TaskSource]:
+    return [HarborFolders(), QuestionFiles(options)]
 
 
 def locate(source: str) -> str:
     """A spelling of `source` that finds it from any folder."""
     if not source.startswith(HUB):
         return str(Path(source).expanduser().resolve())
-    path = Path(source.removeprefix(HUB))
-    return f"{HUB}{path.resolve()}" if path.exists() else source
+    path = _path(source.removeprefix(HUB))
+    return f"{HUB}{path.resolve()}" if source != HUB and path.exists() else source
 
 
 def load_tasks(
     source: str | Path, globs: Sequence[str] = (), options: QuestionOptions | None = None
 ) -> list[Task]:
     """The tasks at `source` that match any of `globs`. This reads the disk, so it blocks."""
+    options = options or QuestionOptions()
     try:
-        tasks = _read(str(source))
+        tasks = _read(str(source), options)
     except OSError as error:
         raise InputError(f"{error.filename or source}: {error.strerror}") from error
     for name, count in Counter(task.name for task in tasks).items():
         if count > 1:
             paths = " and ".join(str(task.path) for task in tasks if task.name == name)
             raise InputError(f"{paths} are both named '{name}'; task names must differ")
-    return (_select(tasks, globs) if globs else tasks)[: options.limit if options else None]
+    return (_select(tasks, globs) if globs else tasks)[: options.limit]
 
 
-def list_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[dict[str, Any]]:
-    """What `rolldeck tasks --json` prints."""
+def list_tasks(source: str | Path, globs: Sequence[str] = (), **flags: Any) -> list[dict[str, Any]]:
+    """What `rolldeck tasks --json` prints. `flags` are that command's, such as `limit`."""
+    options = validate(QuestionOptions, flags, _flag)
     return [
         {
             "name": task.name,
@@ -63,22 +68,41 @@ def list_tasks(source: str | Path, globs: Sequence[str] = ()) -> list[dict[str, 
             "network": "public" if task.environment.network else "no-network",
             "agent_timeout": task.agent_timeout,
             "verifier_timeout": task.verifier_timeout,
-            "solution": task.solution is not None,
+            "solution": bool(task.solution or task.question),
+            "question": task.question and task.question.text,
+            "answer": task.question and task.question.answer,
             "unsupported": list(task.unsupported),
             "metadata": to_jsonable_python(task.metadata, inf_nan_mode="null"),
         }
-        for task in load_tasks(source, globs)
+        for task in load_tasks(source, globs, options)
     ]
 
 
-def _read(source: str) -> list[Task]:
-    # Path.expanduser raises for an unknown user, and Path("") is the current folder.
-    path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def _path(source: str) -> Path:
+    # Path.expanduser raises for an unknown user.
+    return Path(os.path.expanduser(source)).absolute()  # noqa: PTH111
+
+
+def _read(source: str, options: QuestionOptions) -> list[Task]:
+    if source.startswith(HUB):
+        return load_dataset(locate(source), options)
+    path = _path(source)
+    # Path("") is the current folder.
     if not source or "\0" in source or not path.exists():
         raise InputError(f"{source or repr(source)}: no such file or folder")
-    reader = next((each for each in SOURCES if each.accepts(path)), None)
+    reader = next((each for each in _sources(options) if each.accepts(path)), None)
     if reader is None:
-        raise InputError(f"{source}: expected a task folder, or a folder of task folders")
+        raise InputError(
+            f"{source}: expected a task folder, a folder of task folders, "
+            f"or a question file ({', '.join(SUFFIXES)})"
+        )
+    given = options.model_dump(exclude_none=True, exclude={"limit"})
+    if given and not isinstance(reader, QuestionFiles):
+        raise InputError(f"{_flag(next(iter(given)))} is for question sets; {source} is a folder")
     return reader.load(path)
 
 

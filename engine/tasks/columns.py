@@ -1,0 +1,113 @@
+"""Finding a question set's columns, and reading its cells."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from engine.errors import InputError
+from engine.tasks.boxes import last_box
+from engine.tasks.rows import Row, Table
+from engine.text import shorten, well_formed
+
+_USUAL_NAMES = {
+    "question": "question problem prompt input query",
+    "answer": "answer final_answer expected_answer ground_truth reference target solution output",
+    "difficulty": "difficulty level",
+}
+_GSM8K_ANSWER = re.compile(r"(?:^|\s)#### *([^\n]*)\s*\Z")
+# In JSON, "\frac" is valid: a form feed and "rac".
+_EATEN_BACKSLASH = re.compile(r"[\x08\x0c]|\t(imes|ext|heta|an|frac)")
+_DIFFICULTY = re.compile(r"(?:level\s*)?([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
+_NO_DIFFICULTY = ("", "level ?", "na", "n/a", "nan", "none", "null")
+
+
+@lru_cache(maxsize=1024)
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_\-\ufeff\u200b]", "", name).casefold()
+
+
+def matching(role: str, named: str | None, columns: Iterable[str]) -> list[str]:
+    """The spellings of the column for `role`: the one that was named, else the most usual."""
+    columns = list(columns)
+    for name in [named] if named else _USUAL_NAMES[role].split():
+        if found := [each for each in columns if _plain(each) == _plain(name)]:
+            return found
+    return []
+
+
+@dataclass(frozen=True)
+class Column:
+    source: str
+    role: str
+    spellings: Sequence[str]
+
+    @classmethod
+    def find(cls, source: str, table: Table, role: str, named: str | None) -> "Column":
+        found = matching(role, named, table.columns)
+        if not found:
+            missing = f"column '{named}'" if named else f"{role} column"
+            raise InputError(
+                f"{source}: {table.rows[0].place}: no {missing}. {_listed(table.columns)} "
+                f"Name it with --{role}-column"
+            )
+        if len(set(found)) < len(found):
+            raise InputError(f"{source}: two columns are named '{found[0]}'; rename one")
+        # Columns that differ only in case are told apart by naming one exactly.
+        both = any(all(name in row.cells for name in found) for row in table.rows[:1])
+        return cls(source, role, [named] if both and named and named in found else found)
+
+    def text(self, row: Row) -> str:
+        return self._required(row, self._cell(row))
+
+    def answer(self, row: Row) -> str:
+        """The cell, or the final answer if the cell holds a worked one."""
+        text = self._cell(row)
+        if marked := _GSM8K_ANSWER.search(text):
+            text = marked[1]
+        if (boxed := last_box(text)) is not None:
+            text = boxed
+        if _EATEN_BACKSLASH.search(text):
+            cause = f"the answer {shorten(repr(text), 80)} has lost a backslash; JSON needs two"
+            raise self.problem(row, cause)
+        return self._required(row, text)
+
+    def number(self, row: Row) -> float | None:
+        text = self._cell(row).strip()
+        if text.lower() in _NO_DIFFICULTY:
+            return None
+        if found := _DIFFICULTY.fullmatch(text):
+            return float(found[1].replace(",", "."))
+        raise self.problem(row, f"the {self.role} '{shorten(text, 40)}' is not a number")
+
+    def problem(self, row: Row, cause: str) -> InputError:
+        return InputError(f"{self.source}: {row.place}: {cause}")
+
+    def _required(self, row: Row, text: str) -> str:
+        if text := text.strip():
+            return text
+        name = self.spellings[0]
+        there = any(each in row.cells for each in self.spellings)
+        cause = f"the {self.role} in '{name}' is empty" if there else f"no column '{name}'"
+        raise self.problem(row, f"{cause}. {_listed(row.cells)}")
+
+    def _cell(self, row: Row) -> str:
+        values: list[Any] = [row.cells[name] for name in self.spellings if name in row.cells]
+        if len(values) > 1:
+            names = " and ".join(f"'{name}'" for name in self.spellings)
+            raise self.problem(row, f"it has both {names}; name one with --{self.role}-column")
+        value = values[0] if values else None
+        if isinstance(value, list) and len(value) <= 1:
+            value = value[0] if value else None
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return ""
+        if not isinstance(value, str | int | float | Decimal):
+            raise self.problem(row, f"the {self.role} should be text or a number")
+        return well_formed(str(value)).replace("\r\n", "\n")
+
+
+def _listed(columns: Iterable[str]) -> str:
+    return f"Columns found: {shorten(', '.join(filter(None, columns)), 300)}."

@@ -1,0 +1,61 @@
+"""Parquet files and Hugging Face datasets. Their libraries come with the `datasets` extra."""
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from engine.errors import InputError
+from engine.question_options import HUB, QuestionOptions
+from engine.tasks.rows import Row, Table
+from engine.text import shorten, suggest
+
+
+def read_parquet(path: Path) -> Table:
+    parquet = _library("pyarrow.parquet", path)
+    try:
+        return _table(parquet.ParquetFile(path).read())
+    except Exception as error:
+        raise InputError(f"{path}: not readable as Parquet: {shorten(str(error), 300)}") from error
+
+
+def read_dataset(source: str, options: QuestionOptions) -> Table:
+    name = source.removeprefix(HUB)
+    if not name:
+        raise InputError(f"{source}: name the dataset, as in hf:openai/gsm8k")
+    datasets = _library("datasets", source)
+    datasets.disable_progress_bars()  # A retry reads the set again, under the open console.
+    try:
+        if (Path(name) / "state.json").exists() or (Path(name) / "dataset_dict.json").exists():
+            splits = datasets.load_from_disk(name)
+        else:
+            splits = datasets.load_dataset(name, options.subset)
+    except Exception as error:  # The library's errors have no common base.
+        cause = shorten(str(error.__cause__ or error), 500)
+        hint = " Choose one with --subset." * ("Config name is missing" in cause)
+        raise InputError(f"{source}: cannot load the dataset: {cause}{hint}") from error
+    dataset = _split(source, splits if isinstance(splits, dict) else {"test": splits}, options)
+    # As Arrow, columns of images and sound are not decoded.
+    return _table(dataset.with_format("arrow")[:])
+
+
+def _split(source: str, splits: dict[str, Any], options: QuestionOptions) -> Any:
+    name = options.split or (next(iter(splits)) if len(splits) == 1 else "test")
+    if name not in splits:
+        hint = suggest(name, map(str, splits))
+        raise InputError(f"{source}: it has no split '{name}'; name one with --split. {hint}")
+    return splits[name]
+
+
+def _table(arrow: Any) -> Table:
+    rows = [Row(f"row {number}", cells) for number, cells in enumerate(arrow.to_pylist(), 1)]
+    return Table(arrow.column_names, rows)
+
+
+def _library(name: str, source: str | Path) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(
+            f"{source}: reading it needs the datasets extra: pip install 'rolldeck[datasets]'"
+        ) from error
