@@ -60,7 +60,8 @@ class SystemMessage(Frozen):
 
 class UserMessage(Frozen):
     role: Literal["user"] = "user"
-    kind: Literal["task", "checkpoint", "compaction", "operator"] = "task"
+    kind: Literal["task", "checkpoint", "compaction", "operator", "context"] = "task"
+    """`context` is what a CLI agent's own program says to its model in the user's name."""
     text: Text
 
 
@@ -145,12 +146,23 @@ class Review(Frozen):
 Message = SystemMessage | UserMessage | AssistantMessage | ToolResult
 
 
+class SubCall(Frozen):
+    """A model call that the agent's tools made. It is not a turn, and never the answer."""
+
+    role: Literal["sub_call"] = "sub_call"
+    caller: Text = ""
+    """The same for the calls of one sub-agent."""
+    asked: tuple[Annotated[Message, Field(discriminator="role")], ...] = ()
+    """What was new in the request."""
+    reply: AssistantMessage
+
+
 class Entry(Frozen):
     """One item of a transcript. Turn 0 is everything before the model's first reply."""
 
     turn: int
     at: float
-    item: Annotated[Message | Note | Review, Field(discriminator="role")]
+    item: Annotated[Message | Note | Review | SubCall, Field(discriminator="role")]
 
 
 class Draft(Frozen):

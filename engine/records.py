@@ -89,6 +89,8 @@ class Attempt(Frozen):
     usage: Usage = Usage()
     judge_usage: Usage = Usage()
     judge_seconds: float = 0.0
+    sub_calls: int = 0
+    sub_usage: Usage = Usage()
     exit_code: int | None = None
     """Of the agent's own program, for agents that are one."""
     waited_seconds: float = 0.0
@@ -107,7 +109,7 @@ class Attempt(Frozen):
 
     @property
     def total_usage(self) -> Usage:
-        return self.usage + self.judge_usage
+        return self.usage + self.judge_usage + self.sub_usage
 
     @property
     def running(self) -> bool:
@@ -257,8 +259,9 @@ class RunReport(Frozen):
 
     @property
     def usage(self) -> Usage:
-        """Of every attempt so far, judges included."""
-        return sum((a.total_usage for t in self.trials for a in t.attempts if a.turns), Usage())
+        """Of every attempt so far, judges and sub-calls included."""
+        attempts = (attempt for trial in self.trials for attempt in trial.attempts)
+        return sum((a.total_usage for a in attempts if a.turns or a.sub_calls), Usage())
 
     def to_json(self) -> dict[str, Any]:
         """What `rolldeck show --json` prints."""

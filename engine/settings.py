@@ -7,6 +7,7 @@ from typing import Any, Literal
 import platformdirs
 from pydantic import Field
 
+from engine.agent_settings import AgentSettings
 from engine.providers.profiles import ProviderSettings
 from engine.question_options import QuestionOptions
 from engine.reflection.settings import ReflectionSettings
@@ -14,12 +15,13 @@ from engine.scoring.settings import MathSettings
 from engine.spec import RunOptions, RunSpec
 from engine.validation import validate, validate_file
 
-_TABLES = {"providers", "math"}
+_TABLES = {"agents", "providers", "math"}
 
 
 class Settings(RunOptions):
     container_engine: Literal["docker", "podman"] | None = None
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    agents: dict[str, AgentSettings] = Field(default_factory=dict)
 
     def spec(self, **flags: Any) -> RunSpec:
         """A run with these settings as its defaults. A flag that is None was not given."""

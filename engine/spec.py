@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from engine.agent_settings import AgentSettings
 from engine.messages import Frozen
 from engine.question_options import QuestionOptions
 from engine.reflection.settings import ReflectionSettings
@@ -27,6 +28,8 @@ class RunOptions(Frozen):
 
     agent: str = "builtin"
     model: Text | None = None
+    sub_model: Text | None = None
+    keep_sub_calls: bool = False
     sandbox: str | None = None
     network: Network = "public"
     default_image: str = "docker.io/library/python:3.13-slim-bookworm"
@@ -52,3 +55,5 @@ class RunSpec(RunOptions):
     build: bool = False
     pass_env: tuple[Text, ...] = ()
     """Names only: values are read from the environment and never recorded."""
+    agent_settings: AgentSettings | None = None
+    """Of a CLI agent. None takes them from `config.toml`, and launching fills them in."""

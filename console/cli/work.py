@@ -29,10 +29,22 @@ def demo(reflection: Reflection = None, headless: Headless = False, json: Json =
 def run(
     source: Source,
     agent: Annotated[
-        str | None, Option(metavar="NAME", help="builtin (default), oracle or nop.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="builtin (default), oracle, nop, opencode, opencode-rlm, codex, claude-code, "
+            "or one from config.toml.",
+        ),
     ] = None,
     model: Annotated[
         str | None, Option(metavar="PROVIDER/NAME", help="The model, such as openai/gpt-5.")
+    ] = None,
+    sub_model: Annotated[
+        str | None,
+        Option(metavar="PROVIDER/NAME", help="For a CLI agent's sub-calls. Default: --model."),
+    ] = None,
+    keep_sub_calls: Annotated[
+        bool | None, Option(help="Keep sub-calls in the transcript. They are always counted.")
     ] = None,
     base_url: Annotated[
         str | None, Option(metavar="URL", help="The provider's address; `local` needs it.")

@@ -5,7 +5,7 @@ from engine.errors import InputError
 from engine.providers.exchange import Timeouts
 from engine.providers.http import Account, Endpoint, HttpProvider
 from engine.providers.pricing import find_pricer
-from engine.providers.profiles import ProviderSettings, find_profile
+from engine.providers.profiles import Api, ProviderSettings, find_profile
 from engine.providers.protocol import Provider
 from engine.spec import RunSpec
 from engine.urls import check_url
@@ -46,6 +46,11 @@ class Providers:
                 pricer=await find_pricer(profile, bare),
             )
         )
+
+    def api(self, model: str) -> Api:
+        """The wire format that a model is served in."""
+        name = model.partition("/")[0]
+        return "chat" if name == SCRIPTED else find_profile(name, self._configured).api
 
     def _profile(self, name: str, base_url: str | None) -> ProviderSettings:
         profile = find_profile(name, self._configured)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from engine.messages import AssistantMessage, Draft, Message, ToolCall, ToolResult, Usage
 from engine.providers.failures import cut_short
-from engine.providers.models import effort_for, is_claude, is_openai_reasoner
+from engine.providers.models import chat_cap_field, effort_for, is_claude
 from engine.providers.profiles import ProviderSettings
 from engine.providers.protocol import Request
 from engine.providers.replay import (
@@ -42,8 +42,7 @@ class ChatWire:
         self._model = model
         self._profile = profile
         self._encoded = EncodedOnce(self._encode_with_images)
-        usual = "max_completion_tokens" if is_openai_reasoner(model) else "max_tokens"
-        self._cap_field = profile.max_tokens_field or usual
+        self._cap_field = chat_cap_field(model, profile)
 
     def headers(self, secret: str | None) -> dict[str, str]:
         return bearer(secret)

@@ -20,7 +20,9 @@ from engine.providers.formats import WIRES
 from engine.providers.meter import Meter, ProviderStatus
 from engine.providers.pricing import Pricer, priced
 from engine.providers.profiles import ProviderSettings
-from engine.providers.protocol import Listener, Request, Unauthorized
+from engine.providers.protocol import Listener, Request, Unauthorized, Verbatim
+from engine.providers.verbatim import Tap, with_host_settings
+from engine.providers.wire import dump
 from engine.records import Attempt
 
 _LONGEST_RATE_LIMIT = 1800.0
@@ -85,8 +87,9 @@ class HttpModel:
         self._account = endpoint.account
         self._wire = WIRES[endpoint.profile.api](endpoint.model, endpoint.profile)
 
-    async def complete(self, request: Request, listener: Listener) -> AssistantMessage:
-        body, began = self._wire.body(request), time.monotonic()
+    async def complete(self, request: Request | Verbatim, listener: Listener) -> AssistantMessage:
+        verbatim = request if isinstance(request, Verbatim) else None
+        body, began = self._body(request), time.monotonic()
         failures = limited = 0
         while True:
             if self._account.backoff.remaining:
@@ -94,15 +97,24 @@ class HttpModel:
                     await self._account.backoff.wait()
             sent = time.monotonic()
             try:
-                return self._counted(await self._send_signed(body, listener), sent)
-            except Busy as busy:
-                limited += 1
-                fault, delay = str(busy), self._hold_everyone(busy, limited, began)
+                return self._counted(await self._send_signed(body, verbatim, listener), sent)
             except Fault as error:
-                failures += 1
-                fault, delay = str(error), self._delay(error, failures)
+                if isinstance(error, Busy):
+                    limited += 1
+                    fault, delay = str(error), self._hold_everyone(error, limited, began)
+                else:
+                    failures += 1
+                    fault, delay = str(error), self._delay(error, failures)
+                if verbatim and verbatim.outlet.begun:
+                    raise
             with listener.waiting(f"{fault}; again in {delay:.1f}s", time.monotonic() - sent):
                 await asyncio.sleep(delay)
+
+    def _body(self, request: Request | Verbatim) -> bytes:
+        if isinstance(request, Request):
+            return self._wire.body(request)
+        endpoint = self._endpoint
+        return dump(with_host_settings(request.fields, endpoint.model, endpoint.profile))
 
     def _counted(self, reply: AssistantMessage, sent: float) -> AssistantMessage:
         seconds = time.monotonic() - sent
@@ -126,19 +138,27 @@ class HttpModel:
             raise fault
         return delay_for(failures, self._endpoint.profile.retry_delay)
 
-    async def _send_signed(self, body: bytes, listener: Listener) -> AssistantMessage:
+    async def _send_signed(
+        self, body: bytes, verbatim: Verbatim | None, listener: Listener
+    ) -> AssistantMessage:
         credentials = self._endpoint.credentials
         secret = await credentials.secret()
         try:
-            return await self._send(body, secret, listener)
+            return await self._send(body, secret, verbatim, listener)
         except Unauthorized:
-            if not (secret and await credentials.renew(secret)):
+            begun = verbatim and verbatim.outlet.begun
+            if begun or not (secret and await credentials.renew(secret)):
                 raise
-        return await self._send(body, await credentials.secret(), listener)
+        return await self._send(body, await credentials.secret(), verbatim, listener)
 
-    async def _send(self, body: bytes, secret: str | None, listener: Listener) -> AssistantMessage:
+    async def _send(
+        self, body: bytes, secret: str | None, verbatim: Verbatim | None, listener: Listener
+    ) -> AssistantMessage:
         endpoint, reader = self._endpoint, self._wire.reader()
         headers = httpx.Headers({"Content-Type": "application/json"})
+        if verbatim:
+            reader = Tap(reader, verbatim.outlet)
+            headers.update(verbatim.headers)
         for more in (
             self._wire.headers(secret),
             endpoint.credentials.headers(),

@@ -29,6 +29,11 @@ def is_openai_reasoner(model: str) -> bool:
     return bool(_OPENAI_REASONING.search(model))
 
 
+def chat_cap_field(model: str, profile: ProviderSettings) -> str:
+    usual = "max_completion_tokens" if is_openai_reasoner(model) else "max_tokens"
+    return profile.max_tokens_field or usual
+
+
 def refuses_encrypted_reasoning(model: str) -> bool:
     return bool(_OPENAI_PLAIN.search(model))
 

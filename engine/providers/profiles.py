@@ -13,12 +13,13 @@ from engine.urls import Url
 
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+Api = Literal["chat", "responses", "messages"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 SMALLEST_BUDGET = 1024
 
 _OWN_FIELDS = {"model", "messages", "input", "tools", "stream"}
-_CAP_FIELDS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
+CAP_FIELDS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 class Price(Frozen):
@@ -35,7 +36,7 @@ class Price(Frozen):
 class ProviderSettings(Frozen):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    api: Literal["chat", "responses", "messages"] = "chat"
+    api: Api = "chat"
     base_url: Url | None = None
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
@@ -58,7 +59,7 @@ class ProviderSettings(Frozen):
     @field_validator("extra_body")
     @classmethod
     def _check_extra_body(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if caps := sorted(fields.keys() & _CAP_FIELDS):
+        if caps := sorted(fields.keys() & CAP_FIELDS):
             raise ValueError(f"cannot hold '{caps[0]}'; use the provider's max_tokens setting")
         if taken := sorted(fields.keys() & _OWN_FIELDS):
             raise ValueError(f"cannot hold '{taken[0]}', which rolldeck sets")

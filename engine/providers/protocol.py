@@ -1,6 +1,6 @@
 """What an agent needs from a model, whichever provider serves it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -42,6 +42,34 @@ class Request:
     """Requests with the same key start with the same prompt."""
 
 
+class Outlet(Protocol):
+    """Takes a copy of a reply as the provider sent it."""
+
+    begun: bool
+    """Some of the reply has been passed on, so the request can no longer be sent again."""
+
+    def restart(self) -> None:
+        """The request is being sent. Forget what an earlier try brought."""
+        ...
+
+    def take_event(self, event: dict[str, Any]) -> None: ...
+
+    def take_whole(self, body: dict[str, Any]) -> None: ...
+
+    def release(self) -> None:
+        """Pass on the events so far."""
+        ...
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """A request that is already in the provider's wire format."""
+
+    fields: dict[str, Any]
+    headers: Mapping[str, str]
+    outlet: Outlet
+
+
 class Listener(Protocol):
     def streaming(self, draft: Callable[[], Draft] | None) -> None:
         """More of a reply has arrived; `draft` builds it on demand. None withdraws it."""
@@ -53,7 +81,7 @@ class Listener(Protocol):
 
 
 class Model(Protocol):
-    async def complete(self, request: Request, listener: Listener) -> AssistantMessage:
+    async def complete(self, request: Request | Verbatim, listener: Listener) -> AssistantMessage:
         """One whole reply, retried as needed. Raises a Fault when there will be none."""
         ...
 

@@ -30,7 +30,15 @@ from engine.providers.wire import (
 )
 
 _SMALLEST_CAP = 16
-_VISIBLE_DELTAS = ("output_text", "refusal", "function_call_arguments", "reasoning_text")
+_VISIBLE_DELTAS = (
+    "output_text",
+    "refusal",
+    "function_call_arguments",
+    "custom_tool_call_input",
+    "reasoning_text",
+)
+CALL_ITEMS = ("function_call", "custom_tool_call", "tool_search_call")
+"""Only CLI agents offer tools of the last two kinds."""
 
 
 class ResponsesWire:
@@ -127,8 +135,9 @@ class _Item:
     def text(self) -> str:
         if not self.done:
             return "".join(self.deltas)
-        if self.kind == "function_call":
-            return str(self.fields.get("arguments") or "")
+        if self.kind in CALL_ITEMS:
+            given = self.fields.get("arguments") or self.fields.get("input") or ""
+            return given if isinstance(given, str) else dump(given).decode()
         parts = self.fields.get("content") or self.fields.get("summary") or []
         return paragraphs(part.get("text") or part.get("refusal") or "" for part in parts)
 
@@ -177,17 +186,17 @@ class ResponsesReader:
         if len(output) > sum(item.done for item in self._items):
             self._items = [_Item(fields, done=True) for fields in output]
 
-    def _of(self, kind: str) -> list[_Item]:
-        return [item for item in self._items if item.kind == kind]
+    def _of(self, *kinds: str) -> list[_Item]:
+        return [item for item in self._items if item.kind in kinds]
 
     def draft(self) -> Draft:
         calls = tuple(
             ToolCall(
                 id=item.fields.get("call_id") or "",
-                name=item.fields.get("name") or "",
+                name="tool_search" if "search" in item.kind else item.fields.get("name") or "",
                 arguments=item.text,
             )
-            for item in self._of("function_call")
+            for item in self._of(*CALL_ITEMS)
         )
         return Draft(
             reasoning=paragraphs(item.text for item in self._of("reasoning")),
@@ -198,7 +207,7 @@ class ResponsesReader:
     def finish(self) -> AssistantMessage:
         if self._response.get("status") not in ("completed", "incomplete"):
             raise cut_short()
-        for item in self._of("function_call"):
+        for item in self._of(*CALL_ITEMS):
             item.fields["call_id"] = item.fields.get("call_id") or new_call_id()
         for item in self._of("reasoning"):
             if not item.fields.get("encrypted_content"):

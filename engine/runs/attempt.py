@@ -124,11 +124,12 @@ class AttemptRunner:
 
     async def _run_agent(self, sandbox: Sandbox) -> None:
         plan, recorder, limit = self._plan, self.recorder, self._task.agent_timeout
-        assignment = Assignment(self._task, plan.spec, sandbox, recorder, self._providers)
         reason = "timeout"
         recorder.update(phase="thinking")
-        async with recorder.clock.limit(limit and limit * plan.spec.timeout_multiplier):
-            reason = await plan.agent.run(assignment)
+        async with AsyncExitStack() as held:
+            assignment = Assignment(self._task, plan.spec, sandbox, recorder, self._providers, held)
+            async with recorder.clock.limit(limit and limit * plan.spec.timeout_multiplier):
+                reason = await plan.agent.run(assignment)
         if recorder.clock.expired and plan.agent.uses_model and not recorder.heard_from_model:
             raise ProviderError("the model sent nothing in the agent's whole time", transient=True)
         recorder.close_turn()

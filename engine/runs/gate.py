@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from engine.errors import AuthError, Fault
+from engine.errors import AuthError, Fault, ProviderError
 from engine.messages import AssistantMessage
-from engine.providers.protocol import Listener, Model, Provider, QuotaExhausted, Request
+from engine.providers.protocol import Listener, Model, Provider, QuotaExhausted, Request, Verbatim
 from engine.records import Attempt, Pause
 
 
@@ -85,7 +85,7 @@ class _GatedModel:
         self._provider = provider
         self._gate = gate
 
-    async def complete(self, request: Request, listener: Listener) -> AssistantMessage:
+    async def complete(self, request: Request | Verbatim, listener: Listener) -> AssistantMessage:
         while True:
             await self._gate.pass_through(listener)
             try:
@@ -96,6 +96,9 @@ class _GatedModel:
                 reason = "login" if isinstance(fault, AuthError) else "quota"
                 message = f"{self._provider}: {fault}"
                 self._gate.shut(Pause(reason=reason, message=message, provider=self._provider))
+                if isinstance(request, Verbatim) and request.outlet.begun:
+                    # The agent has half a reply. When it asks again, it will meet the gate.
+                    raise ProviderError(str(fault), transient=True) from fault
             else:
                 self._gate.spend(reply.usage.cost)
                 return reply

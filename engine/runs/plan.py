@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.agents import AGENTS
-from engine.agents.protocol import Agent
+from engine.agents import find_agent
+from engine.agents.protocol import SUB, Agent, Launch, Preparing, Readiness
 from engine.errors import InputError, SandboxError
 from engine.providers.catalog import SCRIPTED, Providers
 from engine.providers.protocol import Provider
@@ -56,9 +56,7 @@ class Planner:
     providers: Providers
 
     async def plan(self, spec: RunSpec, tasks: Sequence[Task], progress: Progress) -> Plan:
-        agent = AGENTS.get(spec.agent)
-        if agent is None:
-            raise InputError(f"unknown agent '{spec.agent}'. {suggest(spec.agent, AGENTS)}")
+        agent = find_agent(spec, self.settings.agents)
         spec = _as_used(spec, agent, tasks)
         providers = await self._providers(spec, agent)
         passed = passed_variables(spec.pass_env)
@@ -73,10 +71,17 @@ class Planner:
         blocked = _unmet(tasks, agent, backend)
         runnable = [task for task in tasks if task.name not in blocked]
         blocked |= await _fetch(backend, runnable, progress)
+        ready = Readiness(spec)
+        fetched = [task for task in runnable if task.name not in blocked]
+        if fetched and isinstance(agent, Preparing):
+            launch = Launch(self.home, spec, self.providers.api, backend, fetched, progress)
+            ready = await agent.prepare(launch)
+        spec, blocked = ready.spec, blocked | ready.blocked
         _refuse_if_all(tasks, blocked)
         notices = (
             *(f"{k} will not run: {v}" for k, v in blocked.items()),
             *_gaps(backend, runnable),
+            *ready.notices,
         )
         by_name = {task.name: task for task in tasks}
         return Plan(
@@ -85,6 +90,8 @@ class Planner:
 
     async def _providers(self, spec: RunSpec, agent: Agent) -> dict[str, Provider]:
         models = {"agent": spec.model or ""} if agent.uses_model else {}
+        if spec.sub_model:
+            models[SUB] = spec.sub_model
         reflection = spec.reflection
         if reflection.enabled and reflection.llm_judge:
             models["reflection"] = reflection.model or models["agent"]
@@ -133,6 +140,9 @@ def _as_used(spec: RunSpec, agent: Agent, tasks: Sequence[Task]) -> RunSpec:
     """The spec less what this run has no use for, so that the record does not mislead."""
     if not any(task.question for task in tasks):
         spec = spec.model_copy(update={"math": MathSettings()})
+    if not isinstance(agent, Preparing):
+        unused = {"sub_model": None, "keep_sub_calls": False, "agent_settings": None}
+        spec = spec.model_copy(update=unused)
     if not agent.reflects:
         spec = spec.model_copy(update={"reflection": ReflectionSettings(enabled=False)})
     return spec if agent.uses_model else spec.model_copy(update={"model": None})

@@ -15,9 +15,11 @@ from engine.messages import (
     Message,
     Note,
     Review,
+    SubCall,
     ToolCall,
     ToolResult,
     Transcript,
+    Usage,
 )
 from engine.records import Attempt, Checkpoint, Phase, Verification
 from engine.runs.clock import AgentClock
@@ -58,6 +60,12 @@ class Recorder:
             new = Checkpoint(turn=self.attempt.turns, at=time.time(), summary=review.summary)
             self.update(checkpoint_log=(*self.attempt.checkpoint_log, new))
 
+    def count_sub_call(self, usage: Usage) -> None:
+        self.update(sub_calls=self.attempt.sub_calls + 1, sub_usage=self.attempt.sub_usage + usage)
+
+    def keep_sub_call(self, sub_call: SubCall) -> None:
+        self._append(sub_call)
+
     def log(self, text: str) -> None:
         self._append(Note(text=text))
 
@@ -67,6 +75,9 @@ class Recorder:
     def streaming(self, draft: Callable[[], Draft] | None) -> None:
         self._draft = draft
         self._publish(self._changed)
+        self.note_activity()
+
+    def note_activity(self) -> None:
         if time.time() - (self.attempt.active_at or 0) > 1:
             self.update()
 
@@ -138,7 +149,7 @@ class Recorder:
         usage = self.attempt.usage + reply.usage
         self.update(turns=self.attempt.turns + 1, tool_calls=dict(calls), usage=usage)
 
-    def _append(self, item: Message | Note | Review, turn: int | None = None) -> None:
+    def _append(self, item: Message | Note | Review | SubCall, turn: int | None = None) -> None:
         self._entries.append(Entry(turn=turn or self.attempt.turns, at=time.time(), item=item))
         self._publish(self._changed)
 

@@ -1,0 +1,1 @@
+"""The proxy that CLI agents call in place of their provider."""

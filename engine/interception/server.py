@@ -1,0 +1,76 @@
+"""An attempt's HTTP server. It listens nowhere: a tunnel hands it its connections."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import secrets
+import socket
+
+from aiohttp import web
+
+from engine.interception.answer import Answer, refuse
+from engine.interception.calls import Calls
+from engine.interception.requests import read_call
+from engine.interception.streams import Refusal
+from engine.providers.formats import WIRES
+from engine.providers.profiles import Api, ProviderSettings
+
+MAX_REQUEST = 48 * 1024 * 1024
+
+# Without a handler, a client's malformed HTTP would be printed over the console.
+_LOG = logging.getLogger(__name__)
+_LOG.addHandler(logging.NullHandler())
+
+
+class Server:
+    def __init__(self, api: Api, calls: Calls) -> None:
+        self.secret = f"rolldeck-{secrets.token_hex(24)}"
+        self._api = api
+        self._path = f"/v1{WIRES[api]('', ProviderSettings()).path}"
+        self._calls = calls
+        app = web.Application(client_max_size=MAX_REQUEST)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        self._runner = web.AppRunner(
+            app, handler_cancellation=True, shutdown_timeout=2, access_log=None, logger=_LOG
+        )
+
+    async def start(self) -> None:
+        await self._runner.setup()
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+    async def accept(self, connected: socket.socket) -> None:
+        assert self._runner.server
+        await asyncio.get_running_loop().connect_accepted_socket(self._runner.server, connected)
+
+    def scrubbed(self, text: str) -> str:
+        return text.replace(self.secret, "[secret]")
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        if not self._knows_secret(request):
+            return refuse(Refusal(401, "this is not the attempt's key"))
+        if (request.method, request.path) != ("POST", self._path):
+            return refuse(Refusal(404, f"this run's model is served only by POST {self._path}"))
+        try:
+            # An agent that prints its environment would put the secret in history and the prompt.
+            fields = json.loads(self.scrubbed((await request.read()).decode()))
+            call = read_call(self._api, fields, request.headers)
+        except web.HTTPRequestEntityTooLarge:
+            return refuse(Refusal(413, f"the request is over the limit of {MAX_REQUEST >> 20} MiB"))
+        except (ValueError, RecursionError) as error:
+            return refuse(Refusal(400, f"the request cannot be read: {error}"))
+        answer = Answer(self._api, call.fields)
+        self._calls.start(call, answer)
+        try:
+            with contextlib.suppress(ConnectionError):
+                return await answer.deliver(request)
+            return refuse(Refusal(499, "the connection was closed"))
+        finally:
+            self._calls.abandon(answer)
+
+    def _knows_secret(self, request: web.Request) -> bool:
+        headers = request.headers
+        offered = (headers.get("authorization", "").partition(" ")[2], headers.get("x-api-key", ""))
+        return any(each.isascii() and secrets.compare_digest(each, self.secret) for each in offered)

@@ -1,0 +1,66 @@
+"""Sending a request that an agent's own program wrote, and passing its reply back."""
+
+from engine.messages import AssistantMessage, Draft
+from engine.providers.models import chat_cap_field
+from engine.providers.profiles import CAP_FIELDS, ProviderSettings
+from engine.providers.protocol import Outlet
+from engine.providers.wire import Json, ReplyReader, set_within
+
+_NOTHING = Draft()
+
+
+def with_host_settings(fields: Json, model: str, profile: ProviderSettings) -> Json:
+    """The agent's request, with the run's model and whatever the operator has set."""
+    fields = fields | {"model": model}
+    asked = [fields.pop(name) for name in sorted(CAP_FIELDS & fields.keys())]
+    if cap := profile.max_tokens or next(filter(None, asked), None):
+        fields[_cap_field(model, profile)] = cap
+    if not profile.stream:
+        fields["stream"] = False
+        fields.pop("stream_options", None)
+    elif fields.get("stream") and profile.api == "chat":
+        set_within(fields, "stream_options", include_usage=True)
+    if profile.api == "messages" and profile.thinking_budget and isinstance(cap, int):
+        budget = min(profile.thinking_budget, cap * 3 // 4)
+        fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
+    fields |= profile.extra_body
+    if effort := profile.reasoning_effort:
+        if profile.api == "chat":
+            fields["reasoning_effort"] = effort
+        else:
+            table = "reasoning" if profile.api == "responses" else "output_config"
+            set_within(fields, table, effort=effort)
+    return fields
+
+
+def _cap_field(model: str, profile: ProviderSettings) -> str:
+    fixed = {"responses": "max_output_tokens", "messages": "max_tokens"}
+    return fixed.get(profile.api) or chat_cap_field(model, profile)
+
+
+class Tap:
+    """Reads a reply as usual, and gives the outlet a copy."""
+
+    def __init__(self, reader: ReplyReader, outlet: Outlet) -> None:
+        self.flowing = False
+        self._reader = reader
+        self._outlet = outlet
+        outlet.restart()
+
+    def feed(self, event: Json) -> None:
+        self._outlet.take_event(event)  # First, as readers alter what they are fed.
+        self._reader.feed(event)
+        self.flowing = self._reader.flowing
+        # Until the first token, a failure can still be retried without the agent knowing.
+        if self._outlet.begun or self._reader.draft() != _NOTHING:
+            self._outlet.release()
+
+    def take_whole(self, body: Json) -> None:
+        self._outlet.take_whole(body)
+        self._reader.take_whole(body)
+
+    def draft(self) -> Draft:
+        return self._reader.draft()
+
+    def finish(self) -> AssistantMessage:
+        return self._reader.finish()
