@@ -21,6 +21,8 @@ _USUAL_NAMES = {
 _GSM8K_ANSWER = re.compile(r"(?:^|\s)#### *([^\n]*)\s*\Z")
 # In JSON, "\frac" is valid: a form feed and "rac".
 _EATEN_BACKSLASH = re.compile(r"[\x08\x0c]|\t(imes|ext|heta|an|frac)")
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+_SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])|#+|[\d.,]+-")
 _DIFFICULTY = re.compile(r"(?:level\s*)?([-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
 _NO_DIFFICULTY = ("", "level ?", "na", "n/a", "nan", "none", "null")
 
@@ -60,8 +62,11 @@ class Column:
         both = any(all(name in row.cells for name in found) for row in table.rows[:1])
         return cls(source, role, [named] if both and named and named in found else found)
 
-    def text(self, row: Row) -> str:
-        return self._required(row, self._cell(row))
+    def question(self, row: Row) -> str:
+        text = self._required(row, self._cell(row))
+        if _SUMMARY.fullmatch(text):
+            raise self.problem(row, f"'{text}' looks like a sheet's last row; remove it")
+        return text
 
     def answer(self, row: Row) -> str:
         """The cell, or the final answer if the cell holds a worked one."""
@@ -73,6 +78,8 @@ class Column:
         if _EATEN_BACKSLASH.search(text):
             cause = f"the answer {shorten(repr(text), 80)} has lost a backslash; JSON needs two"
             raise self.problem(row, cause)
+        if _SHEET_ERROR.fullmatch(text.strip()):
+            raise self.problem(row, f"no answer could match '{text.strip()}'; write the value")
         return self._required(row, text)
 
     def number(self, row: Row) -> float | None:
@@ -106,7 +113,7 @@ class Column:
             return ""
         if not isinstance(value, str | int | float | Decimal):
             raise self.problem(row, f"the {self.role} should be text or a number")
-        return well_formed(str(value)).replace("\r\n", "\n")
+        return well_formed(str(value)).replace("\r\n", "\n").replace("\xa0", " ").replace("\0", "")
 
 
 def _listed(columns: Iterable[str]) -> str:

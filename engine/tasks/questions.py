@@ -67,7 +67,7 @@ def _tasks(source: str, table: Table, options: QuestionOptions) -> list[Task]:
     tasks = []
     # Numbered before the filter, so that a name means the same row in every run.
     for number, row in _within_range(source, table, list(enumerate(rows, 1)), options):
-        text = "\n\n".join(filter(None, (options.before, questions.text(row), options.after)))
+        text = "\n\n".join(filter(None, (options.before, questions.question(row), options.after)))
         answer = answers.answer(row)
         digest = hashlib.sha256(json.dumps([text, answer]).encode()).hexdigest()
         task = Task(
