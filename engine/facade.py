@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from filelock import BaseFileLock
 
@@ -27,6 +27,9 @@ from engine.settings import default_home, load_settings
 from engine.spec import RunSpec
 from engine.tasks import load_tasks, locate
 from engine.text import well_formed
+
+if TYPE_CHECKING:
+    from engine.interchange.importing import Imported
 
 
 def _quietly(_: str) -> None:
@@ -134,6 +137,18 @@ class Engine:
         """Cancel one attempt, or with no id the whole run. Events tell when it has stopped."""
         live = await self._live_run(run)
         await (live.cancel(attempt_id) if attempt_id else live.cancel_all())
+
+    async def import_path(self, path: Path) -> list["Imported"]:
+        """Add the runs that another tool's file or folder holds, unless history has them."""
+        from engine.interchange.importing import import_path
+
+        return await import_path(self._history, path)
+
+    async def export(self, run: str, format: str, path: Path) -> None:
+        """Write `atif`, `harbor`, `jsonl`, `csv` or `markdown` to a path that is not yet taken."""
+        from engine.interchange.exporting import export
+
+        await export(self._history, await self.report(run), format, path)
 
     async def interrupt(self) -> None:
         """Stop every live run so that it can be resumed, and wait for the cleanup."""

@@ -217,6 +217,8 @@ class Run(Frozen):
     """Why a live run is waiting, or why one with the status `paused` stopped."""
     max_cost: float | None = None
     """The limit in force. It starts as the spec's, and may be raised."""
+    imported_from: Text | None = None
+    """The path that an imported run was read from. Such a run has no tasks to run again."""
 
 
 class RunSummary(Frozen):

@@ -24,8 +24,10 @@ for _command in (
     browse.runs,
     browse.show,
     interchange.search,
+    interchange.export,
 ):
     app.command()(_command)
+app.command("import")(interchange.import_)
 app.add_typer(auth.app)
 
 

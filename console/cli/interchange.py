@@ -1,10 +1,11 @@
 """Commands that search history, and move runs in and out of it."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from console.cli.options import Json
+from console.cli.options import Json, RunName
 
 
 def search(
@@ -42,3 +43,56 @@ def search(
             output.progress(f"These are the newest {limit}. --limit shows more.")
     else:
         output.progress("No transcript has all of these words.")
+
+
+def import_(
+    path: Annotated[Path, Argument(metavar="PATH", help="A file or folder.", readable=False)],
+    json: Json = False,
+) -> None:
+    """Add another tool's results to history.
+
+    Reads ATIF trajectories, Harbor job and trial folders, verifiers results.jsonl, Inspect .eval
+    logs and rolldeck's own JSONL. Importing the same results again adds nothing.
+    """
+    from console import words
+    from console.cli import output, session
+    from console.text import one_line
+    from engine import RunSummary
+
+    found = session.query(lambda engine: engine.import_path(path))
+    items = []
+    for each in found:
+        run, tally = each.report.run, each.report.tally
+        items.append(RunSummary(run=run, tally=tally).to_json() | {"added": each.added})
+        for notice in run.notices:
+            output.warn(notice)
+        if not json:
+            verb = "Imported" if each.added else "Already in history:"
+            what = f" {one_line(run.name)} ({run.id})  {one_line(words.actor(run))}"
+            output.write([(verb, "strong"), (what, "plain")])
+            if tally.graded:
+                output.write(words.counts(tally), words.scores(tally))
+            else:
+                output.write([(f"{words.plural(tally.planned, 'trial')}, no verdicts", "muted")])
+    if json:
+        output.print_json(items)
+
+
+def export(
+    run: RunName,
+    format: Annotated[
+        str, Option("--format", metavar="FORMAT", help="atif, harbor, jsonl, csv or markdown.")
+    ],
+    path: Annotated[
+        Path,
+        Option("-o", "--output", metavar="PATH", help="A new file; for atif and harbor, a folder."),
+    ],
+) -> None:
+    """Write a run out for other tools, or as a report. Nothing is overwritten."""
+    from console.cli import output, session
+    from engine import InputError
+
+    if str(path) == "-":
+        raise InputError("export writes a file or a folder, not standard output. Give a path")
+    session.query(lambda engine: engine.export(run, format, path))
+    output.progress(f"Wrote {path}")

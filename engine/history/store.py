@@ -4,12 +4,13 @@ import asyncio
 import itertools
 import sqlite3
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import aiosqlite
 
-from engine.errors import InputError
+from engine.errors import HistoryError, InputError
 from engine.history.database import connect, describe
 from engine.history.packing import pack, unpack
 from engine.history.search import SearchHit, find, index_rows
@@ -45,6 +46,19 @@ _TALLIES = {
 }
 
 
+@dataclass(frozen=True)
+class WholeAttempt:
+    attempt: Attempt
+    entries: tuple[Entry, ...] = ()
+    verification: Verification | None = None
+
+
+@dataclass(frozen=True)
+class WholeRun:
+    run: Run
+    attempts: Sequence[WholeAttempt]
+
+
 class History:
     def __init__(self, path: Path, writer: Writer, reader: aiosqlite.Connection) -> None:
         self._path = path
@@ -69,19 +83,22 @@ class History:
 
     async def add_run(self, run: Run, tasks: Sequence[TaskRef], firsts: Sequence[Attempt]) -> None:
         """Record a run with every trial it plans, before any work starts."""
-        task_rows = [(run.id, task.name, task.model_dump_json()) for task in tasks]
-        trial_rows = [(run.id, each.task, each.repeat, at) for at, each in enumerate(firsts)]
-        await self._writer.write(
-            [
-                _run_row(run),
-                ("INSERT INTO tasks VALUES (?, ?, ?)", task_rows),
-                (
-                    "INSERT INTO trials (run_id, task, repeat, position) VALUES (?,?,?,?)",
-                    trial_rows,
-                ),
-                *_attempt_rows(firsts),
-            ]
-        )
+        await self._writer.write(_new_run_rows(run, tasks, firsts))
+
+    async def add_whole(self, runs: Sequence[WholeRun]) -> set[str]:
+        """Record runs that have ended, in one transaction. Returns the ids of the new ones."""
+        new = await self._absent(runs)
+        try:
+            await self._writer.write(await asyncio.to_thread(_whole_rows, new))
+        except HistoryError:
+            if await self._absent(new):
+                raise
+            return set()  # Another process added them meanwhile.
+        return {each.run.id for each in new}
+
+    async def _absent(self, runs: Sequence[WholeRun]) -> list[WholeRun]:
+        known = {row[0] for row in await self._rows("SELECT id FROM runs")}
+        return [each for each in runs if each.run.id not in known]
 
     async def save(self, *attempts: Attempt, run: Run | None = None) -> None:
         await self._writer.write([*_attempt_rows(attempts), *([_run_row(run)] if run else [])])
@@ -179,6 +196,29 @@ class History:
             return list(await self._reader.execute_fetchall(sql, parameters))
         except sqlite3.Error as error:
             raise describe(self._path, error) from error
+
+
+def _new_run_rows(
+    run: Run, tasks: Sequence[TaskRef], attempts: Sequence[Attempt]
+) -> list[Statement]:
+    task_rows = [(run.id, task.name, task.model_dump_json()) for task in tasks]
+    trials = dict.fromkeys((each.task, each.repeat) for each in attempts)
+    trial_rows = [(run.id, *trial, at) for at, trial in enumerate(trials)]
+    return [
+        _run_row(run),
+        ("INSERT INTO tasks VALUES (?, ?, ?)", task_rows),
+        ("INSERT INTO trials (run_id, task, repeat, position) VALUES (?, ?, ?, ?)", trial_rows),
+        *_attempt_rows(attempts),
+    ]
+
+
+def _whole_rows(runs: Sequence[WholeRun]) -> list[Statement]:
+    statements = []
+    for whole in runs:
+        statements += _new_run_rows(whole.run, [], [each.attempt for each in whole.attempts])
+        for each in whole.attempts:
+            statements += _progress_rows(each.attempt.id, 0, each.entries, each.verification)
+    return statements
 
 
 def _progress_rows(

@@ -1,0 +1,1 @@
+"""Runs in and out of history, in formats that other tools read and write."""

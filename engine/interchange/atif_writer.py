@@ -1,0 +1,95 @@
+"""An attempt as an ATIF trajectory.
+
+ATIF refuses unknown fields, so what it has no place for goes under `extra.rolldeck`: on a step or
+a result, the rest of its entry; at the root, the attempt and the entries that the model never saw.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import from_json
+
+from engine.interchange.atif_models import VERSION
+from engine.interchange.native import Native
+from engine.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage
+
+Json = dict[str, Any]
+
+_SOURCES = {"system": "system", "user": "user", "assistant": "agent"}
+
+
+def trajectory(record: Native) -> Json:
+    own = record.to_json()
+    steps: list[Json] = []
+    unseen = []
+    for position, (entry, dumped) in enumerate(zip(record.entries, own["entries"], strict=True)):
+        item, rest = entry.item, dumped | {"position": position}
+        if not isinstance(item, Message) or (isinstance(item, ToolResult) and not steps):
+            unseen.append(rest)
+            continue
+        for key in ("text", "reasoning", "tool_calls"):
+            rest["item"].pop(key, None)
+        if isinstance(item, ToolResult):
+            _add_result(steps[-1], item, rest)
+        else:
+            steps.append(_step(item, entry.at, rest))
+    nothing = {"source": "system", "message": "No conversation.", "extra": {"rolldeck": None}}
+    steps = steps or [nothing]  # ATIF wants at least one.
+    totals = {f"total_{name}": n for name, n in _metrics(record.attempt.total_usage).items()}
+    return {
+        "schema_version": VERSION,
+        "session_id": record.attempt.id,
+        "agent": {**agent(record), "model_name": record.run.model},
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "final_metrics": totals | {"total_steps": len(steps)},
+        "extra": {"rolldeck": own | {"entries": unseen}},
+    }
+
+
+def agent(record: Native) -> Json:
+    name, versions = record.run.agent, record.run.versions
+    ours = name in ("builtin", "oracle", "nop") and versions.get("rolldeck")
+    return {"name": name, "version": versions.get(name) or ours or "unknown"}
+
+
+def iso(moment: float | None) -> str | None:
+    return None if moment is None else datetime.fromtimestamp(moment, UTC).isoformat()
+
+
+def _step(item: Message, at: float, rest: Json) -> Json:
+    step: Json = {"timestamp": iso(at), "source": _SOURCES[item.role], "message": item.text}
+    if isinstance(item, AssistantMessage):
+        if item.reasoning is not None:
+            step["reasoning_content"] = item.reasoning
+        if item.tool_calls:
+            step["tool_calls"] = [_call(each) for each in item.tool_calls]
+        if item.usage.input_tokens or item.usage.output_tokens:
+            step["metrics"] = _metrics(item.usage)
+    return step | {"extra": {"rolldeck": rest}}
+
+
+def _call(call: ToolCall) -> Json:
+    named = {"tool_call_id": call.id, "function_name": call.name}
+    try:  # Stricter than `call.parsed`: what it accepts can be written back as JSON.
+        arguments = from_json(call.arguments, allow_inf_nan=False)
+    except ValueError:
+        arguments = None
+    if isinstance(arguments, dict):
+        return named | {"arguments": arguments}
+    return named | {"arguments": {}, "extra": {"arguments": call.arguments}}
+
+
+def _add_result(step: Json, result: ToolResult, rest: Json) -> None:
+    written: Json = {"content": result.text, "extra": {"rolldeck": rest}}
+    if any(call["tool_call_id"] == result.call_id for call in step.get("tool_calls", ())):
+        written = {"source_call_id": result.call_id, **written}
+    step.setdefault("observation", {"results": []})["results"].append(written)
+
+
+def _metrics(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "cost_usd": usage.cost,
+    }

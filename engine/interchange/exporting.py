@@ -1,0 +1,143 @@
+"""Writing a run out, wholly or not at all."""
+
+import asyncio
+import errno
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+from engine.errors import InputError
+from engine.history.store import History, WholeAttempt
+from engine.interchange import harbor_writer, tables
+from engine.interchange.atif_writer import trajectory
+from engine.interchange.harbor_reader import OTHER_ATTEMPTS, TRAJECTORY
+from engine.interchange.native import Native
+from engine.records import Attempt, RunReport, Trial
+from engine.text import suggest
+
+Pieces = AsyncIterator[tuple[str, bytes]]
+"""Bytes to add to files, by their names in the export. No name means that it is one file."""
+
+
+async def export(history: History, report: RunReport, format: str, path: Path) -> None:
+    if format not in _FORMATS:
+        raise InputError(f"unknown format '{format}'. {suggest(format, _FORMATS)}")
+    try:
+        await _write(_FORMATS[format](_Export(history, report, path)), path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+async def _write(pieces: Pieces, path: Path) -> None:
+    taken = InputError(f"{path} already exists. Remove it, or give another path")
+    if os.path.lexists(path) and (path.is_symlink() or not path.is_dir() or any(path.iterdir())):
+        raise taken
+    path = path.absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Beside its destination, so that one rename puts all of it there.
+    staging = Path(tempfile.mkdtemp(prefix=".rolldeck-", dir=path.parent))
+    try:
+        async for name, data in pieces:
+            await asyncio.to_thread(_append, staging / "export" / name, data)
+        _put_in_place(staging / "export", path)
+    except OSError as error:
+        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
+            raise taken from error
+        raise
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _append(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def _put_in_place(staged: Path, path: Path) -> None:
+    """A rename replaces a file without a word, so the name is claimed first."""
+    if staged.is_file():
+        path.open("x").close()
+    staged.rename(path)
+
+
+def _document(value: Any) -> bytes:
+    return to_json(value, indent=2, inf_nan_mode="null") + b"\n"
+
+
+def _file_name(trial: Trial, attempt: Attempt) -> str:
+    """The id keeps apart names that differ only in case, or in what was replaced."""
+    task = re.sub(r"[^\w.-]+", "-", trial.task)[:32].strip("-.")
+    return f"{task or 'task'}__{attempt.id}"
+
+
+class _Export:
+    def __init__(self, history: History, report: RunReport, path: Path) -> None:
+        self._history = history
+        self._report = report
+        self._path = path
+
+    async def _record(self, place: int, attempt: Attempt) -> Native:
+        entries = await self._history.entries(attempt.id)
+        whole = WholeAttempt(attempt, entries, await self._history.verification(attempt.id))
+        return Native.of(self._report.run, len(self._report.trials), place, whole)
+
+    @property
+    def _attempts(self) -> list[tuple[int, Trial, Attempt]]:
+        trials = enumerate(self._report.trials)
+        return [(place, trial, attempt) for place, trial in trials for attempt in trial.attempts]
+
+    async def atif(self) -> Pieces:
+        one_file = self._path.suffix.lower() == ".json"
+        if one_file and len(self._attempts) > 1:
+            raise InputError(
+                f"an ATIF file holds one attempt, and this run has {len(self._attempts)}. "
+                f"Give a folder's name, such as {self._path.with_suffix('')}"
+            )
+        for place, trial, attempt in self._attempts:
+            name = "" if one_file else f"{_file_name(trial, attempt)}.json"
+            yield name, _document(trajectory(await self._record(place, attempt)))
+
+    async def harbor(self) -> Pieces:
+        report = self._report
+        tasks = {task.name: task for task in await self._history.tasks(report.run.id)}
+        names = [_file_name(trial, harbor_writer.counted(trial)) for trial in report.trials]
+        for place, trial, attempt in self._attempts:
+            name, record = names[place], await self._record(place, attempt)
+            steps = _document(trajectory(record))
+            if attempt is not harbor_writer.counted(trial):
+                yield f"{name}/{OTHER_ATTEMPTS}/{attempt.number}.json", steps
+                continue
+            result = harbor_writer.trial_result(report.run, record, name, tasks.get(trial.task))
+            yield f"{name}/{TRAJECTORY}", steps
+            yield f"{name}/result.json", _document(result)
+            yield f"{name}/config.json", _document(result["config"])
+            if verdict := result["verifier_result"]:
+                yield f"{name}/verifier/reward.json", _document(verdict["rewards"])
+            if record.verification:
+                yield f"{name}/verifier/test-stdout.txt", record.verification.output.encode()
+        yield "config.json", _document(harbor_writer.job_config(report.run))
+        yield "result.json", _document(harbor_writer.job_result(report, names))
+
+    async def jsonl(self) -> Pieces:
+        for place, _, attempt in self._attempts:
+            record = await self._record(place, attempt)
+            yield "", to_json(record.to_json(), inf_nan_mode="null") + b"\n"
+
+    async def csv(self) -> Pieces:
+        yield "", tables.as_csv(self._report).encode()
+
+    async def markdown(self) -> Pieces:
+        yield "", tables.as_markdown(self._report).encode()
+
+
+_FORMATS: dict[str, Callable[[_Export], Pieces]] = {
+    each.__name__: each
+    for each in (_Export.atif, _Export.harbor, _Export.jsonl, _Export.csv, _Export.markdown)
+}

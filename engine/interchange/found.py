@@ -1,0 +1,166 @@
+"""What a reader finds, and how that becomes an ordinary run."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from engine.errors import ErrorKind, InputError, VerifierError
+from engine.history.store import WholeAttempt, WholeRun
+from engine.interchange.conversation import Conversation
+from engine.messages import AssistantMessage, Usage
+from engine.records import VERDICTS, Attempt, AttemptError, Run, RunStatus, Verification
+from engine.scoring.reports import headline_reward
+from engine.spec import RunSpec
+from engine.text import shorten
+
+UNKNOWN_COST = Usage(cost=None)
+MOST_TRIALS = 1_000_000
+
+Ending = dict[str, Any]
+"""The fields of an attempt that say how it ended."""
+
+
+@dataclass
+class FoundRun:
+    """Its attempts have no ids yet. A `repeat` of 0 means the task's next one."""
+
+    name: str
+    agent: str
+    model: str | None
+    attempts: list[WholeAttempt] = field(default_factory=list)
+    status: RunStatus = "finished"
+    started_at: float | None = None
+    sandbox: str = "imported"
+    isolated: bool = True
+    """False puts a warning on screen, so it is only for a source that says so."""
+    versions: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    key: str = ""
+    """Tells apart the runs of one source."""
+
+
+def errored(kind: ErrorKind, message: str) -> Ending:
+    return {"outcome": "error", "error": AttemptError(kind=kind, message=shorten(message, 1000))}
+
+
+def cancelled(why: str = "cancelled") -> Ending:
+    return {"outcome": "cancelled", "stop_reason": why}
+
+
+def graded(rewards: Mapping[str, float]) -> Ending:
+    """By the same rule as a task's own verifier."""
+    if not rewards:
+        return errored("verifier", "not graded; the source has no reward")
+    try:
+        reward = headline_reward(dict(rewards))
+    except VerifierError:
+        keys = ", ".join(rewards)
+        return errored("verifier", f"not graded; none of {keys} is known to be the reward")
+    return {"outcome": "passed" if reward >= 1 else "failed", "reward": reward}
+
+
+def total(usages: Iterable[Usage]) -> Usage:
+    counted = [each for each in usages if each != UNKNOWN_COST]
+    return sum(counted, Usage()) if counted else UNKNOWN_COST
+
+
+def found_attempt(
+    task: str,
+    ending: Ending,
+    conversation: Conversation | None = None,
+    verification: Verification | None = None,
+    **known: Any,
+) -> WholeAttempt:
+    """`known` are fields that the source states. The rest are worked out from the conversation."""
+    conversation = conversation or Conversation()
+    known = {name: value for name, value in known.items() if value not in (None, UNKNOWN_COST)}
+    times = conversation.times
+    started = known.get("started_at", min(times, default=None))
+    entries = conversation.entries(started)
+    replies = [each.item for each in entries if isinstance(each.item, AssistantMessage)]
+    tests = verification.tests if verification else ()
+    derived = {
+        "repeat": 0,
+        "turns": len(replies),
+        "tool_calls": Counter(call.name for reply in replies for call in reply.tool_calls),
+        "usage": total(reply.usage for reply in replies),
+        "tests_passed": sum(test.status == "passed" for test in tests),
+        "tests_total": len(tests),
+        "started_at": started,
+        "finished_at": max(times, default=started),
+    }
+    if ending["outcome"] not in VERDICTS and known.get("stop_reason") == "done":
+        del known["stop_reason"]
+    attempt = Attempt(id="", run_id="", task=task, **(derived | known | ending))
+    if verification:
+        verification = verification.model_copy(update={"reward": attempt.reward})
+    return WholeAttempt(attempt, entries, verification)
+
+
+def assemble(found: FoundRun, digest: str, path: Path) -> WholeRun:
+    """Ids come from the source's digest, so a second import makes the same ones."""
+    if not found.attempts:
+        raise InputError(f"{path}: there are no attempts in it")
+    run_id = _short_hash(digest, found.key)
+    numbered = _numbered([each.attempt for each in found.attempts], run_id, path)
+    starts = [at for at in (found.started_at, *(each.started_at for each in numbered)) if at]
+    created = min(starts, default=time.time())
+    run = Run(
+        id=run_id,
+        name=shorten(found.name, 200) or "imported",
+        status=found.status,
+        created_at=created,
+        finished_at=max(created, *(each.finished_at or 0 for each in numbered)),
+        spec=RunSpec(
+            source=str(path),
+            agent=shorten(found.agent, 200),
+            model=found.model,
+            repeats=max(1, *(each.repeat for each in numbered)),
+            concurrency=1,
+        ),
+        sandbox=found.sandbox,
+        isolated=found.isolated,
+        versions=found.versions,
+        notices=tuple(found.notices),
+        imported_from=str(path),
+    )
+    wholes = zip(found.attempts, numbered, strict=True)
+    return WholeRun(run, [_dated(replace(old, attempt=new), created) for old, new in wholes])
+
+
+def _numbered(attempts: Sequence[Attempt], run_id: str, path: Path) -> list[Attempt]:
+    repeats: Counter[str] = Counter()
+    ids = {each.id: _short_hash(run_id, at) for at, each in enumerate(attempts) if each.id}
+    numbered: dict[tuple[str, int, int], Attempt] = {}
+    for at, attempt in enumerate(attempts):
+        repeat = attempt.repeat or repeats[attempt.task] + 1
+        repeats[attempt.task] = max(repeats[attempt.task], repeat)
+        if (key := (attempt.task, repeat, attempt.number)) in numbered:
+            raise InputError(
+                f"{path}: it has attempt {attempt.number} of '{attempt.task}' #{repeat} twice"
+            )
+        changes = {
+            "id": _short_hash(run_id, at),
+            "run_id": run_id,
+            "repeat": repeat,
+            "parent_id": ids.get(attempt.parent_id or ""),
+            "phase": "ended",
+            # With no end, its duration would go on growing.
+            "finished_at": attempt.finished_at or attempt.started_at,
+        }
+        unfinished = cancelled("not finished") if attempt.outcome == "pending" else {}
+        numbered[key] = attempt.model_copy(update=changes | unfinished)
+    return list(numbered.values())
+
+
+def _dated(whole: WholeAttempt, fallback: float) -> WholeAttempt:
+    entries = (e if e.at else e.model_copy(update={"at": fallback}) for e in whole.entries)
+    return replace(whole, entries=tuple(entries))
+
+
+def _short_hash(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]

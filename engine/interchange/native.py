@@ -1,0 +1,105 @@
+"""rolldeck's own record of an attempt: a line of a JSONL export, and ATIF's `extra.rolldeck`."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from engine.history.store import WholeAttempt
+from engine.interchange.found import MOST_TRIALS, FoundRun
+from engine.interchange.source import LAST_MOMENT, Count, Moment
+from engine.messages import Entry
+from engine.records import VERDICTS, Attempt, Run, RunStatus, Verification
+from engine.text import Text
+
+# What names a sandbox or a path stays behind: no file may point a command at one on this machine.
+_PORTABLE = {
+    *("id", "run_id", "task", "repeat", "number", "origin", "parent_id", "parent_turn"),
+    *("outcome", "stop_reason", "error", "reward", "tests_passed", "tests_total", "exit_code"),
+    *("turns", "checkpoint_log", "compactions", "tool_calls", "usage", "judge_usage"),
+    *("judge_seconds", "waited_seconds", "started_at", "finished_at"),
+}
+
+
+class RunFacts(BaseModel):
+    id: Text
+    name: Text
+    status: RunStatus
+    created_at: Moment
+    agent: Text
+    model: Text | None
+    sandbox: Text
+    isolated: bool
+    versions: dict[Text, Text]
+    planned: Count
+
+
+class Native(BaseModel):
+    rolldeck_format: Literal[1] = 1
+    run: RunFacts
+    trial: Count
+    """Its place among the run's trials."""
+    attempt: Attempt
+    verification: Verification | None = None
+    entries: list[Entry] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        attempt = self.attempt
+        times = [each.at for each in self.entries] + [each.at for each in attempt.checkpoint_log]
+        times += [attempt.started_at or 0, attempt.finished_at or 0]
+        if not all(0 <= at <= LAST_MOMENT for at in times):
+            raise ValueError("a time is out of range")
+        if not all(1 <= each <= MOST_TRIALS for each in (attempt.repeat, attempt.number)):
+            raise ValueError("the attempt's repeat or number is out of range")
+        if attempt.outcome in VERDICTS and attempt.reward is None:
+            raise ValueError("the attempt has a verdict and no reward")
+        json.dumps(self.model_dump(), allow_nan=False)  # History could not read such a number.
+        return self
+
+    @classmethod
+    def of(cls, run: Run, planned: int, trial: int, whole: WholeAttempt) -> "Native":
+        facts = dict(run) | {"agent": run.spec.agent, "model": run.spec.model, "planned": planned}
+        return cls.model_construct(
+            run=RunFacts.model_validate(facts),
+            trial=trial,
+            attempt=whole.attempt,
+            verification=whole.verification,
+            entries=list(whole.entries),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """`replay` is left out: it is a provider's signed or encrypted state."""
+        private = {
+            "attempt": set(Attempt.model_fields) - _PORTABLE,
+            "entries": {"__all__": {"item": {"replay"}}},
+        }
+        return self.model_dump(mode="json", exclude=private)  # type: ignore[arg-type]
+
+
+def native_runs(records: Iterable[Native]) -> list[FoundRun]:
+    runs: dict[str, FoundRun] = {}
+    planned: dict[str, int] = {}
+    for record in sorted(records, key=lambda each: (each.trial, each.attempt.number)):
+        facts = record.run
+        planned[facts.id] = facts.planned
+        attempt = Attempt.model_validate(record.attempt.model_dump(include=_PORTABLE))
+        whole = WholeAttempt(attempt, tuple(record.entries), record.verification)
+        runs.setdefault(facts.id, _found(facts)).attempts.append(whole)
+    for key, run in runs.items():
+        trials = len({(each.attempt.task, each.attempt.repeat) for each in run.attempts})
+        if trials < planned[key]:
+            run.notices.append(f"The score covers {trials} of the run's {planned[key]} trials.")
+        if sum(each.attempt.number == 1 for each in run.attempts) < trials:
+            run.notices.append("Earlier attempts are missing, so the score may count reruns.")
+    return list(runs.values())
+
+
+def _found(facts: RunFacts) -> FoundRun:
+    return FoundRun(
+        key=facts.id,
+        status="interrupted" if facts.status in ("running", "paused") else facts.status,
+        started_at=facts.created_at,
+        **facts.model_dump(include={"name", "agent", "model", "sandbox", "isolated", "versions"}),
+    )

@@ -1,0 +1,169 @@
+"""A run for people to read: a spreadsheet of attempts, and a report."""
+
+import calendar
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from engine.interchange.atif_writer import iso
+from engine.interchange.harbor_writer import counted
+from engine.records import VERDICTS, Attempt, RunReport, Trial
+from engine.text import shorten
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
+_MONTH = "|".join(f"{name}|{name[:3]}" for name in calendar.month_name[1:])
+_NOT_TEXT = re.compile(
+    rf"""\s*(?:
+        [=+\-@＝＋－＠'\#]                                # a formula, an error, or the mark itself
+      | [\d.$(][\d\s.,:/%)e+-]*(?:[ap]m)?$                # a number, a date or a time
+      | (?=.*\d)[\d\s/-]*(?:{_MONTH})[\d\s,/-]*$          # a date in words
+      | (?:true|false)\s*$
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_FORMULA_AFTER_SEMICOLON = re.compile(r"""(?<=;)(?=[\s"]*[=+\-@])""")
+
+
+def as_csv(report: RunReport) -> str:
+    """The mark at the start is how Excel knows UTF-8."""
+    rows = [_row(report, trial, attempt) for trial in report.trials for attempt in trial.attempts]
+    out = io.StringIO()
+    writer = csv.writer(out)
+    writer.writerow(rows[0])
+    writer.writerows([_cell(value) for value in row.values()] for row in rows)
+    return "\ufeff" + out.getvalue()
+
+
+def _row(report: RunReport, trial: Trial, attempt: Attempt) -> dict[str, object]:
+    run, usage = report.run, attempt.total_usage
+    return {
+        "run_id": run.id,
+        "run": run.name,
+        "agent": run.spec.agent,
+        "model": run.spec.model,
+        "task": trial.task,
+        "repeat": trial.repeat,
+        "attempt": attempt.number,
+        "attempt_id": attempt.id,
+        "counts_in_score": int(attempt is counted(trial)),
+        "outcome": attempt.outcome,
+        "reward": attempt.reward,
+        "stop_reason": attempt.stop_reason,
+        "error_kind": attempt.error and attempt.error.kind,
+        "error": attempt.error and attempt.error.message,
+        "tests_passed": attempt.tests_passed,
+        "tests_total": attempt.tests_total,
+        "turns": attempt.turns,
+        "checkpoints": attempt.checkpoints,
+        "input_tokens": usage.input_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "output_tokens": usage.output_tokens,
+        "cost_usd": usage.cost,
+        "started_at": iso(attempt.started_at),
+        "seconds": attempt.finished_at and round(attempt.duration(attempt.finished_at), 3),
+    }
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # Where the list separator is a semicolon, a cell can begin after one.
+    text = _FORMULA_AFTER_SEMICOLON.sub("'", _CONTROLS.sub(" ", value))
+    return "'" + text if _NOT_TEXT.match(text) else text
+
+
+def as_markdown(report: RunReport) -> str:
+    run, tally = report.run, report.tally
+    outcomes = ("passed", "failed", "error", "cancelled", "pending")
+    counts = ", ".join(f"{n} {name}" for name in outcomes if (n := getattr(tally, name)))
+    scores = [
+        (
+            "**Score**: passes over planned trials, by first verdict",
+            tally.passed_first,
+            tally.planned,
+        ),
+        ("Passes over graded trials, by first verdict", tally.passed_first, tally.graded),
+        (
+            "After reruns: passes over planned trials, by last verdict",
+            tally.passed_last,
+            tally.planned,
+        ),
+    ]
+    headings = ("Task", "Repeat", "First verdict", "Attempts", "Reward", "Turns", "Note")
+    blocks = [
+        f"# Run {_literal(run.name)}",
+        _table(("Measure", "Trials", "Share"), (_score(*each) for each in scores)),
+        f"By each trial's latest attempt: {counts}.",
+        f"Trials without a verdict: {tally.planned - tally.graded}. None counts as a pass.",
+        *(f"> {_literal(notice)}" for notice in run.notices),
+        "## Settings",
+        _table(("Setting", "Value"), _settings(report)),
+        "## Trials",
+        "The reward, turns and note are those of the attempt that the score counts.",
+        _table(headings, map(_trial, report.trials)),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _score(label: str, passed: int, trials: int) -> tuple[str, ...]:
+    share = passed / trials if trials else 0
+    share = (
+        min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    )  # Never rounded to all or none.
+    return label, f"{passed}/{trials}", f"{share:.1%}" if trials else "-"
+
+
+def _settings(report: RunReport) -> Iterator[tuple[str, str]]:
+    run, spec, usage = report.run, report.run.spec, report.usage
+    facts: dict[str, object] = {
+        "Id": run.id,
+        "Status": run.status,
+        "Started": f"{datetime.fromtimestamp(run.created_at, UTC):%Y-%m-%d %H:%M} UTC",
+        "Agent": spec.agent,
+        "Model": spec.model,
+        "Sandbox": run.sandbox if run.isolated else f"{run.sandbox} (no isolation)",
+        "Repeats": spec.repeats,
+        "Tokens": usage.input_tokens and f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
+        "Cost": "unknown" if usage.cost is None else usage.cost and f"${usage.cost:,.4f}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in run.versions.items()),
+        "Imported from": run.imported_from,
+    }
+    if not run.imported_from:  # An imported run's spec holds our defaults, not what was used.
+        facts |= {
+            "Network": spec.network,
+            "Turn limit": spec.max_turns,
+            "Timeout multiplier": spec.timeout_multiplier,
+            "Reflection": "on" if spec.reflection.enabled else "off",
+        }
+    return ((name, _literal(str(value))) for name, value in facts.items() if value)
+
+
+def _trial(trial: Trial) -> tuple[str, ...]:
+    attempt = counted(trial)
+    error, stop = attempt.error, attempt.stop_reason
+    note = f"{error.kind}: {error.message}" if error else "" if stop == "done" else stop or ""
+    return (
+        _literal(trial.task),
+        str(trial.repeat),
+        attempt.outcome if attempt.outcome in VERDICTS else "none",
+        ", ".join(each.outcome for each in trial.attempts),
+        "" if attempt.reward is None else f"{attempt.reward:g}",
+        str(attempt.turns),
+        _literal(shorten(note, 200)),
+    )
+
+
+def _table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = (headings, ("---",) * len(headings), *rows)
+    return "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in lines)
+
+
+def _literal(text: str) -> str:
+    """A code span: the one place where no renderer makes links, mentions, HTML or formulas."""
+    if not (text := _CONTROLS.sub(" ", text).strip()):
+        return ""
+    text = re.sub(r"\\(?=\|)", r"\\ ", text)  # Or it would cancel a table's escape of the bar.
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
