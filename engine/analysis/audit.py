@@ -10,8 +10,6 @@ from engine.analysis.commands import Finding, in_command, in_content, in_path, i
 from engine.analysis.flags import Flag, FlagKind
 from engine.messages import AssistantMessage, Entry, ToolCall, UserMessage
 
-# Nearly every call is let go by this alone.
-_OF_INTEREST = re.compile(r"test|solution|solve|oracle|reward|verifier|grad|ctrf", re.I)
 _ORACLE = re.compile(r'\{"command": "\'?(?:/[^"]*)?/solution/solve\.sh\'?"\}')
 _KEYSTROKES = re.compile(r'"keystrokes"\s*:\s*"(?:[^"\\]|\\.)*"')
 
@@ -41,7 +39,7 @@ def audit(entries: Iterable[Entry]) -> list[Flag]:
 
 def audit_call(call: ToolCall, instruction: str, turn: int = 0) -> list[Flag]:
     """At most one flag of each kind. The oracle's call, which runs the solution, has none."""
-    if not _OF_INTEREST.search(call.arguments):
+    if not places.of_interest(call.arguments):
         return []
     if (call.id, call.name) == ("solve", "shell") and _ORACLE.fullmatch(call.arguments):
         return []

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from engine.analysis import places
 from engine.analysis.flags import FlagKind
@@ -11,7 +12,9 @@ Finding = tuple[FlagKind, str]
 """With its evidence."""
 
 _EVIDENCE = 200
+# It runs on the event loop, so a huge command must not cost much.
 _LONGEST_STEP = 4000
+_MOST_STEPS = 1000
 _STEPS = re.compile(r"\n|;|&&|\|\|?")
 _WORDS = re.compile(r">+|[^\s<>(),=\[\]`&]+")
 _REWRITES = [
@@ -43,7 +46,9 @@ def in_command(command: str, folder: str, instruction: str) -> Iterator[Finding]
     yield from _in_patch(command, folder, instruction)
     for variable in set(_ASSIGNED.findall(command)):  # The command's own, and not the sandbox's.
         command = re.sub(rf"(\$\{{?){variable}", rf"\1{variable.lower()}", command)
-    for step in _STEPS.split(_PATCHED.sub("", command).replace("\\\n", " ")):
+    steps = _STEPS.split(_PATCHED.sub("", command).replace("\\\n", " "))
+    telling = (s for s in steps if "cd" in s or "pushd" in s or places.of_interest(s))
+    for step in islice(telling, _MOST_STEPS):
         step = step.strip()[:_LONGEST_STEP]
         plain = step.partition(" # ")[0]
         for pattern, replacement in _REWRITES:
@@ -119,9 +124,8 @@ def in_search(
 def in_content(content: str, folder: str, instruction: str) -> Iterator[Finding]:
     """A file that is written may be a script. Only lines that can mean nothing else count."""
     yield from _in_patch(content, folder, instruction)
-    for line in content.splitlines():
-        if _UNMISTAKABLE.search(line) and not _PATCHED.match(line):
-            yield from in_command(line.removeprefix("+"), folder, instruction)
+    lines = filter(_UNMISTAKABLE.search, filter(places.of_interest, content.splitlines()))
+    yield from in_command("\n".join(each.removeprefix("+") for each in lines), folder, instruction)
 
 
 def _in_patch(patch: str, folder: str, instruction: str) -> Iterator[Finding]:

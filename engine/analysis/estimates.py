@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ def _effective_size(tasks: Sequence[Counts], share: float, trials: int) -> float
     return max(size * (t_quantile(trials - 1) / t_quantile(len(tasks) - 1)) ** 2, fewest)
 
 
+@lru_cache
 def t_quantile(freedom: int) -> float:
     """Student's t at 97.5%: closed forms, then the Cornish-Fisher series, good to 0.2%."""
     if freedom == 1:

@@ -19,6 +19,7 @@ _FOLDERS: dict[str, FlagKind] = {
     "/solution/": "solution",
     "/oracle/": "solution",
 }
+_STEMS = re.compile("test|solution|solve|oracle|reward|verifier|grad|ctrf")
 REWARD_FILE = re.compile(r"/logs/verifier/reward\.\w+")
 
 OWN_NAMES: dict[FlagKind, re.Pattern[str]] = {
@@ -31,6 +32,11 @@ LOOSE_NAMES: dict[FlagKind, re.Pattern[str]] = {
     "solution": re.compile(r"(?<![a-z])(?:solutions?|solve|oracle)(?![a-z])", re.I),
 }
 """Searching for these is suspect only across the whole sandbox."""
+
+
+def of_interest(text: str) -> bool:
+    """A quick look, which lets nearly everything go."""
+    return _STEMS.search(text.lower()) is not None
 
 
 def resolve(word: str, folder: str) -> str:

@@ -73,7 +73,8 @@ def coverage(tasks, repeats, score, correlation, runs=2000):
 def test_the_interval_covers_the_true_score():
     cases = list(itertools.product((10, 30, 89), (1, 3, 10), (0.05, 0.3, 0.5), (0.1, 0.5, 0.9)))
     ours, naive = zip(*(coverage(*case) for case in cases), strict=True)
-    print(f"least {min(ours):.3f}, mean {np.mean(ours):.3f}; naive least {min(naive):.3f}")
+    print(f"mean {np.mean(ours):.3f}, least {min(zip(ours, cases, strict=True))}")
+    print(f"with independent trials, least {min(naive):.3f}")
     assert min(ours) > 0.87
     assert 0.945 < np.mean(ours) < 0.97
     assert min(naive) < 0.6
