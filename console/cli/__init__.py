@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli import auth, browse, interchange, work
+from console.cli import analysis, auth, browse, interchange, work
 
 EXIT_USAGE = 2
 
@@ -23,6 +23,9 @@ for _command in (
     browse.tasks,
     browse.runs,
     browse.show,
+    analysis.stats,
+    analysis.compare,
+    analysis.audit,
     interchange.search,
     interchange.export,
 ):

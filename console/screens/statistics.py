@@ -1,0 +1,187 @@
+"""A run's scores, why trials did not pass, and its tasks against recent runs."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.cells import cell_len
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widgets import Footer
+
+from console import words
+from console.analysis_lines import (
+    cause_tasks,
+    cause_text,
+    flaky_span,
+    listing,
+    result_span,
+    run_line,
+    score_lines,
+)
+from console.screens.analysis import BACK, FILTER, PANE, AnalysisScreen, Caption
+from console.screens.base import HELP, QUIT
+from console.text import Line, cell, clip, paragraph, wrap
+from console.widgets.rows import CursorMoved, Rows
+from engine import Cause, Engine, Grid, Run, RunReport, Statistics, TaskResult, grid, statistics
+
+GridRow = tuple[str, tuple[TaskResult | None, ...]]
+
+_OTHER_RUNS = 7
+_RUNS_TRIED = 30
+_COLUMN = 14
+_TALL = 34
+
+
+class StatisticsScreen(AnalysisScreen):
+    AUTO_FOCUS = "#causes"
+    BINDINGS: ClassVar[list[BindingType]] = [PANE, FILTER, BACK, HELP, QUIT]
+    DEFAULT_CSS = """
+    StatisticsScreen {
+        #why { height: auto; }
+        #tasks, #grid { height: 1fr; }
+        #across { width: 1fr; }
+        #grid { scrollbar-gutter: stable; }
+    }
+    """
+
+    def __init__(self, engine: Engine, run_id: str) -> None:
+        super().__init__(engine)
+        self._run_id = run_id
+        self._found: Statistics | None = None
+        self._others: list[RunReport] | None = None
+        self._grid = Grid((), {})
+        self._longest_name = 0
+        self._causes = Rows[Cause](lambda c: (c.kind, c.message), _cause_row, id="causes")
+        self._flaky = Rows[TaskResult](lambda each: each.task, _flaky_row, id="flaky")
+        self._cells = Rows[GridRow](lambda row: row[0], self._grid_row, id="grid")
+
+    def compose(self) -> ComposeResult:
+        yield self.heading("statistics")
+        yield Caption(id="scores")
+        with Vertical(id="why", classes="pane"):
+            yield self._causes
+            yield Caption(id="cause")
+        with Horizontal(id="tasks"):
+            yield self._flaky.add_class("pane")
+            with Vertical(id="across", classes="pane"):
+                yield Caption(id="headings")
+                yield self._cells
+        yield self.filter_box("part of a task's name")
+        yield Footer(compact=True)
+
+    async def read(self) -> Sequence[Run]:
+        report = await self.engine.report(self._run_id)
+        self._run_id = report.run.id
+        self._found = statistics(report)
+        if self._others is None:
+            self.redraw()  # Other runs can be slow to read.
+            self._others = await self._recent(report)
+        self._grid = grid([report, *self._others])
+        self._longest_name = max((cell_len(each.task) for each in report.trials), default=0)
+        return [report.run]
+
+    async def _recent(self, report: RunReport) -> list[RunReport]:
+        """The newest other runs that have any of this run's tasks."""
+        run, tasks = report.run, {trial.task for trial in report.trials}
+        others = [each.run for each in await self.engine.runs() if each.run.id != run.id]
+        others.sort(key=lambda each: each.spec.source != run.spec.source)
+        found = []
+        for each in others[:_RUNS_TRIED]:
+            other = await self.engine.report(each.id)
+            if any(trial.task in tasks for trial in other.trials):
+                found.append(other)
+            if len(found) == _OTHER_RUNS:
+                break
+        return sorted(found, key=lambda each: -each.run.created_at)
+
+    def redraw(self) -> None:
+        if (found := self._found) is None:
+            return
+        width = self.size.width - 2
+        lines = [run_line("", found.run, width), *score_lines(found, width)]
+        self.query_one("#scores", Caption).fit(lines)
+        causes = [c for c in found.causes if any(self.wanted(t.task) for t in c.trials)]
+        self._causes.styles.height = min(max(len(causes), 1), 8 if self._tall else 3)
+        self._causes.show(causes, self._none(found.causes, "No trial failed or ended in an error."))
+        tally = found.tally
+        counts = f"{tally.failed:,} failed, {words.plural(tally.error, 'error')}"
+        self.query_one("#why").border_title = f"Causes {len(causes)} · {counts}"
+        self._draw_cause()
+        flaky = [each for each in found.flaky if self.wanted(each.task)]
+        self._flaky.show(flaky, self._none(found.flaky, "No task has both passed and failed."))
+        self._flaky.set_title(f"Flaky tasks {len(flaky)}")
+        self._draw_grid()
+
+    @property
+    def _tall(self) -> bool:
+        return self.size.height >= _TALL
+
+    def _none(self, unfiltered: Sequence[object], text: str) -> str:
+        return "Nothing matches the filter." if unfiltered else text
+
+    def on_cursor_moved(self, _: CursorMoved) -> None:
+        self._draw_cause()
+
+    def _draw_cause(self) -> None:
+        """The tasks of the cause under the cursor, after the rest of its text if that was cut."""
+        cause, width = self._causes.current, self.size.width - 4
+        if cause is None:
+            self.query_one("#cause", Caption).fit([])
+            return
+        height, text = 4 if self._tall else 2, cause_text(cause)
+        lines = paragraph(text, "muted", width)[: height - 1] if cell_len(text) > width - 9 else []
+        room = height - len(lines)
+        tasks = cause_tasks(cause)
+        for limit in range(max(min(len(tasks), width * room // 4), 1), 0, -1):
+            names = wrap(listing(tasks, limit), width - 2)
+            if len(names) <= room:
+                break
+        lines += paragraph("\n".join(names[:room]), "muted", width, ("↳ ", "accent"))
+        self.query_one("#cause", Caption).fit(lines + [[]] * (height - len(lines)))
+
+    def _draw_grid(self) -> None:
+        rows = [row for row in self._grid.rows.items() if row[1][0] and self.wanted(row[0])]
+        self._cells.show(rows, self._none(self._grid.runs, "Reading recent runs…"))
+        self._flaky.styles.width = self._flaky_width
+        name, count = self._grid_shape()
+        runs = self._grid.runs[:count]
+        names: Line = [(cell(run.name, _COLUMN - 1) + " ", "plain") for run in runs]
+        times = ["this run", *(words.clock_time(r.created_at, "%b %d %H:%M") for r in runs[1:])]
+        self.query_one("#headings", Caption).fit(
+            [
+                [(" " * name, "plain"), *names],
+                [(cell("task", name) + "".join(cell(each, _COLUMN) for each in times), "muted")],
+            ]
+        )
+        hidden = len(self._grid.runs) - len(runs)
+        more = f" · {hidden} more when wider" * bool(hidden)
+        self.query_one("#across").border_title = f"Tasks by run{more}"
+
+    @property
+    def _flaky_width(self) -> int:
+        return min(self.size.width * 3 // 10, 44)
+
+    def _grid_shape(self) -> tuple[int, int]:
+        """The width for a task's name, and how many runs fit beside it."""
+        # From the screen's width: the pane's own lags behind, and would shift the headings.
+        width = self.size.width - self._flaky_width - 5
+        wanted = max(self._longest_name, 4) + 2
+        count = max(min((width - min(wanted, width // 4)) // _COLUMN, len(self._grid.runs)), 1)
+        return max(min(wanted, width - count * _COLUMN), 2), count
+
+    def _grid_row(self, row: GridRow, _: int) -> Line:
+        name, count = self._grid_shape()
+        cells = ((cell(text, _COLUMN), ink) for text, ink in map(result_span, row[1][:count]))
+        return [(cell(row[0], name - 1) + " ", "plain"), *cells]
+
+
+def _cause_row(cause: Cause, width: int) -> Line:
+    mark, ink = words.MARKS[cause.outcome]
+    count = f"{len(cause.trials):>4} "
+    return [(count, "strong"), (f"{mark} ", ink), (cell(cause_text(cause), width - 7), "plain")]
+
+
+def _flaky_row(result: TaskResult, width: int) -> Line:
+    text, ink = flaky_span(result)
+    return [(cell(result.task, width - len(text) - 1) + " ", "plain"), (clip(text, width), ink)]
