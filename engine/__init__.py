@@ -20,6 +20,9 @@ from engine.events import (
 )
 from engine.facade import Engine
 from engine.history.search import SearchHit
+from engine.inspection.activity import Activity
+from engine.inspection.changes import Change
+from engine.inspection.inspector import FileInfo, Inspector
 from engine.messages import (
     AssistantMessage,
     Draft,
@@ -50,8 +53,11 @@ from engine.records import (
 )
 from engine.spec import RunSpec
 from engine.tasks import list_tasks
+from engine.upkeep.doctor import Finding
+from engine.upkeep.leftovers import Leftover
 
 __all__ = [
+    "Activity",
     "Alert",
     "AssistantMessage",
     "Attempt",
@@ -60,6 +66,7 @@ __all__ = [
     "AttemptFinished",
     "AttemptStarted",
     "Cause",
+    "Change",
     "Checkpoint",
     "Comparison",
     "DeviceCode",
@@ -67,10 +74,14 @@ __all__ = [
     "Engine",
     "Entry",
     "Event",
+    "FileInfo",
+    "Finding",
     "Flag",
     "Grid",
     "HistoryError",
     "InputError",
+    "Inspector",
+    "Leftover",
     "LoginStatus",
     "Note",
     "Pair",

@@ -1,14 +1,16 @@
 """Runs, trials and attempts, as history stores them and the console draws them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
+from engine.analysis.flags import Flag
 from engine.errors import ErrorKind
+from engine.globs import select_names
 from engine.messages import Frozen, Usage
-from engine.spec import RunSpec
+from engine.spec import Positive, RunSpec
 from engine.text import Text
 
 Outcome = Literal["passed", "failed", "error", "cancelled", "pending"]
@@ -24,7 +26,7 @@ Phase = Literal[
     "cleanup",
     "ended",
 ]
-Origin = Literal["launch", "auto-retry", "retry", "resume"]
+Origin = Literal["launch", "auto-retry", "retry", "resume", "regrade"]
 RunStatus = Literal["running", "finished", "cancelled", "interrupted", "paused"]
 
 VERDICTS: tuple[Outcome, ...] = ("passed", "failed")
@@ -62,6 +64,26 @@ class Checkpoint(Frozen):
     summary: Text
 
 
+InterventionKind = Literal["message", "kill", "grade", "shell", "pause", "continue", "concurrency"]
+
+
+class Intervention(Frozen):
+    """Something the operator did that may have changed a result."""
+
+    kind: InterventionKind
+    at: float
+    detail: Text = ""
+
+
+class Overrides(Frozen):
+    """What a retry changed of the run's settings. Its verdict stays out of the headline score."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: Text | None = None
+    timeout_multiplier: Positive | None = None
+
+
 class Attempt(Frozen):
     """One execution of a trial. Times are seconds since the epoch."""
 
@@ -73,6 +95,13 @@ class Attempt(Frozen):
     origin: Origin = "launch"
     parent_id: str | None = None
     parent_turn: int | None = None
+    overrides: Overrides | None = None
+    files_of: str | None = None
+    """For a regrade, the attempt whose kept files it grades."""
+    task_digest: str | None = None
+    """For a regrade, what the task held by then."""
+    interventions: tuple[Intervention, ...] = ()
+    flags: tuple[Flag, ...] = ()
 
     phase: Phase = "queued"
     outcome: Outcome = "pending"
@@ -85,6 +114,8 @@ class Attempt(Frozen):
     turns: int = 0
     checkpoint_log: tuple[Checkpoint, ...] = ()
     compactions: int = 0
+    repeated_calls: int = 0
+    """How often the latest tool call occurs among the last ten."""
     tool_calls: dict[Text, int] = Field(default_factory=dict)
     usage: Usage = Usage()
     judge_usage: Usage = Usage()
@@ -140,6 +171,11 @@ class Trial(Frozen):
     def verdicts(self) -> list[Outcome]:
         return [attempt.outcome for attempt in self.attempts if attempt.outcome in VERDICTS]
 
+    @property
+    def counted(self) -> Attempt | None:
+        """What the headline score goes by: the first verdict under the run's own settings."""
+        return next((a for a in self.attempts if a.outcome in VERDICTS and not a.overrides), None)
+
     def with_attempt(self, attempt: Attempt) -> "Trial":
         """This trial with `attempt` added, or put in place of its older record."""
         by_number = {each.number: each for each in (*self.attempts, attempt)}
@@ -157,7 +193,7 @@ class Tally(Frozen):
     cancelled: int = 0
     pending: int = 0
     graded: int = 0
-    """Trials with a verdict from any attempt."""
+    """Trials with a verdict under the run's own settings."""
     passed_first: int = 0
     passed_last: int = 0
 
@@ -166,9 +202,10 @@ class Tally(Frozen):
         counts: Counter[str] = Counter()
         for trial in trials:
             counts.update(("planned", trial.outcome))
-            if verdicts := trial.verdicts:
+            if counted := trial.counted:
                 counts["graded"] += 1
-                counts["passed_first"] += verdicts[0] == "passed"
+                counts["passed_first"] += counted.outcome == "passed"
+            if verdicts := trial.verdicts:
                 counts["passed_last"] += verdicts[-1] == "passed"
         return cls(**counts)
 
@@ -219,6 +256,13 @@ class Run(Frozen):
     """The limit in force. It starts as the spec's, and may be raised."""
     imported_from: Text | None = None
     """The path that an imported run was read from. Such a run has no tasks to run again."""
+    concurrency: int | None = None
+    """Set once the operator has changed it from the spec's."""
+    interventions: tuple[Intervention, ...] = ()
+
+    @property
+    def at_once(self) -> int:
+        return self.concurrency or self.spec.concurrency
 
 
 class RunSummary(Frozen):
@@ -238,6 +282,7 @@ class RunSummary(Frozen):
             "agent": run.spec.agent,
             "model": run.spec.model,
             "sandbox": run.sandbox,
+            "interventions": [each.model_dump() for each in run.interventions],
             "notices": list(run.notices),
             "pause": run.pause and run.pause.model_dump(),
             "counts": tally.model_dump(include=outcomes),
@@ -258,6 +303,12 @@ class RunReport(Frozen):
     @property
     def tally(self) -> Tally:
         return Tally.of(self.trials)
+
+    def matching(self, globs: Sequence[str]) -> list[Trial]:
+        """The trials whose task matches any glob, or all if there is none."""
+        names = {trial.task for trial in self.trials}
+        wanted = select_names(names, globs) if globs else names
+        return [trial for trial in self.trials if trial.task in wanted]
 
     @property
     def usage(self) -> Usage:
@@ -281,7 +332,16 @@ class RunReport(Frozen):
 
 
 def _attempt_json(attempt: Attempt) -> dict[str, Any]:
-    hidden = {"run_id", "task", "repeat", "phase", "active_at", "deadline", "parent_turn"}
+    hidden = {
+        "run_id",
+        "task",
+        "repeat",
+        "phase",
+        "active_at",
+        "deadline",
+        "parent_turn",
+        "repeated_calls",
+    }
     fields = attempt.model_dump(mode="json", exclude=hidden | {"checkpoint_log"})
     fields["checkpoints"] = attempt.checkpoints
     if attempt.error:

@@ -39,6 +39,7 @@ class RunOptions(Frozen):
     timeout_multiplier: Positive = 1.0
     request_timeout: Positive = 900.0
     silence_timeout: Positive = 300.0
+    keep: Literal["none", "failed", "all"] = "failed"
     max_cost: Positive | None = None
     reflection: ReflectionSettings = ReflectionSettings()
     math: MathSettings = MathSettings()

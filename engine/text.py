@@ -67,6 +67,9 @@ class CappedOutput:
     def dropped(self) -> int:
         return self.total - len(self._head) - len(self._tail)
 
-    def text(self) -> str:
+    def data(self) -> bytes:
         cut = f"\n[… {self.dropped:,} bytes cut …]\n" if self.dropped else ""
-        return (self._head + cut.encode() + self._tail).decode(errors="replace")
+        return bytes(self._head + cut.encode() + self._tail)
+
+    def text(self) -> str:
+        return self.data().decode(errors="replace")

@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 
 from engine.providers.profiles import Api
 from engine.providers.protocol import ModelSource
+from engine.runs.controls import Controls
 from engine.runs.recorder import Recorder
 from engine.sandboxes.protocol import Backend, Sandbox
 from engine.spec import RunSpec
@@ -27,6 +28,7 @@ class Assignment:
     """By role: `agent`, and if the run has them, `reflection` and `sub`."""
     held: AsyncExitStack = field(default_factory=AsyncExitStack)
     """Closed once the agent has stopped and before grading, off the agent's clock."""
+    controls: Controls = field(default_factory=Controls)
 
 
 class Agent(Protocol):

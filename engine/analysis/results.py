@@ -39,10 +39,9 @@ def counted_attempts(report: RunReport) -> dict[str, list[Attempt]]:
     """By task, the attempt that stands for each trial."""
     found = defaultdict(list)
     for trial in report.trials:
-        for attempt in trial.attempts:
-            if attempt.outcome in VERDICTS:
-                break
-        found[trial.task].append(attempt)
+        # With no verdict that counts, the latest attempt that has none says why.
+        ungraded = (each for each in reversed(trial.attempts) if each.outcome not in VERDICTS)
+        found[trial.task].append(trial.counted or next(ungraded))
     return found
 
 

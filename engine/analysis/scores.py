@@ -6,7 +6,7 @@ from typing import Any
 from engine.analysis.causes import Cause, causes
 from engine.analysis.estimates import Interval, clustered_interval, pass_at_k
 from engine.analysis.results import TaskResult, counted_attempts, task_results
-from engine.records import Run, RunReport, RunSummary, Tally
+from engine.records import VERDICTS, Run, RunReport, RunSummary, Tally, Trial
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,16 @@ def interval(report: RunReport) -> Interval:
     return clustered_interval([([a.outcome for a in t].count("passed"), len(t)) for t in tasks])
 
 
+def _turned(trial: Trial) -> bool:
+    """Another model or mended tests giving another verdict is not flakiness."""
+    alike = {each.outcome for each in trial.attempts if not (each.overrides or each.files_of)}
+    return alike.issuperset(VERDICTS)
+
+
 def statistics(report: RunReport) -> Statistics:
     results = task_results(report).values()
     counts = [(each.passed, each.planned) for each in results]
-    turned = {t.task for t in report.trials if len(t.attempts) > 1 and len(set(t.verdicts)) > 1}
+    turned = {t.task for t in report.trials if len(t.attempts) > 1 and _turned(t)}
     flaky = [each for each in results if (each.passed and each.failed) or each.task in turned]
     return Statistics(
         run=report.run,

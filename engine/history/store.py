@@ -29,10 +29,11 @@ _SAVE_ATTEMPT = """
 """
 _OUTCOMES = "SELECT outcome FROM attempts WHERE run_id = ?1 AND task = ?2 AND repeat = ?3"
 _VERDICTS = f"{_OUTCOMES} AND outcome IN ('passed', 'failed')"
+_AS_LAUNCHED = "json_extract(record, '$.overrides') IS NULL"
 _DERIVE_TRIAL = f"""
     UPDATE trials SET
         outcome = ({_OUTCOMES} ORDER BY number DESC),
-        first_verdict = ({_VERDICTS} ORDER BY number),
+        first_verdict = ({_VERDICTS} AND {_AS_LAUNCHED} ORDER BY number),
         last_verdict = ({_VERDICTS} ORDER BY number DESC)
     WHERE run_id = ?1 AND task = ?2 AND repeat = ?3
 """

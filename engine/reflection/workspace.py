@@ -6,13 +6,14 @@ from shlex import quote
 
 from engine.reflection.paths import TaskPaths
 from engine.sandboxes.protocol import Sandbox
+from engine.sandboxes.scripts import CHECKSUM
 
 _STAMP = '"${TMPDIR:-/tmp}/.last-look"'
 _LOOK = """
 find {roots} \\( -name .git -o -name __pycache__ -o -name node_modules -o -name '.*cache' \\) \
   -prune -o -type f -size +3c -newer {stamp} ! -name '*.log' ! -name nohup.out -print 2>/dev/null |
   head -n 20 | while read -r file; do
-    echo "$(date -r "$file" +%s) $(head -c 1000000 "$file" | cksum | tr -s ' \\t' -) $file"
+    echo "$(date -r "$file" +%s) $(head -c 1000000 "$file" | {sum} | tr -s ' \\t' -) $file"
   done 2>/dev/null
 touch {stamp}; date +%s
 """
@@ -40,7 +41,7 @@ class Workspace:
         """When a file last got new content, on the monotonic clock, if since the last look."""
         roots = dict.fromkeys(map(self._paths.absolute, (".", *self._paths.artifacts[:20])))
         searched = " ".join(quote(each) for each in roots if each != "/") or _STAMP
-        command = _LOOK.format(roots=searched, stamp=_STAMP)
+        command = _LOOK.format(roots=searched, stamp=_STAMP, sum=CHECKSUM)
         output = (await self._sandbox.run(command, timeout=10, user=self._user)).output
         now, their_now = time.monotonic(), output.strip().rpartition("\n")[2]
         if not their_now.isdigit():

@@ -3,27 +3,34 @@
 import asyncio
 import time
 import traceback
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from engine.agents.protocol import Assignment
 from engine.concurrency import uninterrupted
 from engine.errors import ErrorKind, Fault, HistoryError, ProviderError, SandboxError
+from engine.events import Event
+from engine.history.store import History
+from engine.messages import AssistantMessage
 from engine.records import Attempt, AttemptError, Phase
-from engine.runs.environment import furnish, gather_artifacts
+from engine.runs.controls import Controls
+from engine.runs.environment import furnish, gather_artifacts, untouched_sandbox
 from engine.runs.gate import Gate, GatedProvider
+from engine.runs.launch import task_digest
+from engine.runs.ownership import Ownership
 from engine.runs.plan import Plan
 from engine.runs.recorder import Recorder
+from engine.sandboxes.kept import KeptFiles
 from engine.sandboxes.protocol import Sandbox
-from engine.sandboxes.registry import SandboxRegistry, new_spec
+from engine.sandboxes.registry import new_spec
 from engine.scoring.protocol import Grade
 from engine.scoring.settings import JUDGE
 
 StopReason = Literal["cancelled", "interrupted"]
 
-RUN_LABEL = "rolldeck.run"
 
 # Whose fault an unforeseen exception is, by where it happened. Anywhere else, the sandbox's.
 _BLAME: dict[Phase, ErrorKind] = {
@@ -35,23 +42,33 @@ _BLAME: dict[Phase, ErrorKind] = {
 }
 
 
+@dataclass(frozen=True)
+class Facilities:
+    """What all of an engine's attempts share."""
+
+    history: History
+    publish: Callable[[Event], None]
+    ownership: Ownership
+    kept: KeptFiles
+    artifacts: Path
+
+
 class AttemptRunner:
-    def __init__(
-        self,
-        plan: Plan,
-        recorder: Recorder,
-        sandboxes: SandboxRegistry,
-        gate: Gate,
-        artifacts: Path,
-    ) -> None:
+    def __init__(self, plan: Plan, recorder: Recorder, gate: Gate, facilities: Facilities) -> None:
         self.recorder = recorder
-        self._plan = plan
-        self._task = plan.tasks[recorder.attempt.task]
-        self._sandboxes = sandboxes
+        self.plan = plan
+        self.task = plan.tasks[recorder.attempt.task]
+        self.controls = Controls()
+        self.sandbox: Sandbox | None = None
+        """Set while it is there to be inspected."""
+        attempt = recorder.attempt
+        self.labels = facilities.ownership.labels(attempt.run_id) | {"rolldeck.attempt": attempt.id}
+        self._history = facilities.history
+        self._kept = facilities.kept
         self._providers = {role: GatedProvider(p, gate) for role, p in plan.providers.items()}
-        self._artifacts = artifacts
+        self._artifacts = facilities.artifacts / attempt.id
         self._scorer = plan.scoring.scorer_for(
-            self._task, recorder, self._providers.pop(JUDGE, None)
+            self.task, recorder, self._providers.pop(JUDGE, None)
         )
         self._work: asyncio.Task[None] | None = None
         self._stop_reason: StopReason | None = None
@@ -76,20 +93,54 @@ class AttemptRunner:
         self.recorder.close_turn()
         if self.recorder.attempt.outcome == "pending":
             self._record_no_verdict(error)
+        await self._drop_files_unless_wanted()
         self.recorder.update(phase="ended", finished_at=time.time(), deadline=None)
         await self.recorder.commit()
         return self.recorder.attempt
 
     async def _attempt(self) -> None:
-        if reason := self._plan.blocked.get(self._task.name):
+        if reason := self.plan.blocked.get(self.task.name):
             raise SandboxError(reason)
         async with AsyncExitStack() as resources:
-            sandbox = await self._start_sandbox(resources)
-            await self._run_agent(sandbox)
+            sandbox = self.sandbox = await self._start_sandbox(resources)
+            resources.callback(setattr, self, "sandbox", None)
+            if source := self.recorder.attempt.files_of:
+                await self._take_up(source)
+            else:
+                await self._run_agent(sandbox)
             self.recorder.update(phase="grading")
             await self.recorder.commit()
-            await gather_artifacts(sandbox, self._task, self._artifacts, self.recorder)
+            await self._keep_files(sandbox)
+            await gather_artifacts(sandbox, self.task, self._artifacts, self.recorder)
             await self._record_grade(await self._scorer.score(sandbox))
+
+    async def _take_up(self, source: str) -> None:
+        """A regrade has no agent. It has the files, and the last word, of the attempt it grades."""
+        earlier = await self._history.attempt(source)
+        digest = await asyncio.to_thread(task_digest, self.task)
+        self.recorder.update(stop_reason=earlier.stop_reason, task_digest=digest)
+        self.recorder.warn(f"A regrade of the files of attempt {earlier.number}; no agent ran.")
+        items = (entry.item for entry in reversed(await self._history.entries(source)))
+        replies = (item for item in items if isinstance(item, AssistantMessage))
+        if last := next((each for each in replies if each.finish != "interrupted"), None):
+            self.recorder.quote(AssistantMessage(text=last.text, tool_calls=last.tool_calls))
+
+    async def _keep_files(self, sandbox: Sandbox) -> None:
+        """Before the verdict is known, since grading changes them."""
+        if self.plan.spec.keep != "none":
+            try:
+                await self._kept.save(self.plan.backend, sandbox.id, self.recorder.attempt.id)
+            except SandboxError as error:
+                self.recorder.warn(f"The files could not be kept: {error}")
+
+    async def _drop_files_unless_wanted(self) -> None:
+        attempt = self.recorder.attempt
+        wanted = self.plan.spec.keep == "all" or attempt.outcome != "passed"
+        if not (wanted and self._kept.find(attempt.id)):
+            try:
+                await self._kept.discard(attempt.id)
+            except SandboxError as error:
+                self.recorder.warn(f"The kept files could not be removed: {error}")
 
     async def _clean_up_scorer(self) -> None:
         try:
@@ -99,22 +150,29 @@ class AttemptRunner:
 
     async def _start_sandbox(self, resources: AsyncExitStack) -> Sandbox:
         recorder, attempt = self.recorder, self.recorder.attempt
-        labels = {RUN_LABEL: attempt.run_id, "rolldeck.attempt": attempt.id}
-        spec = new_spec(self._task.environment, labels)
+        kept = self._kept.find(attempt.files_of) if attempt.files_of else None
+        if attempt.files_of and not kept:
+            raise SandboxError("the files to regrade are no longer kept")
+        spec, sandboxes = new_spec(self.task.environment, self.labels, kept), self.plan.sandboxes
         recorder.update(phase="building", sandbox_id=spec.id)
         await recorder.commit()
         async with self._start_limit():
-            await self._plan.backend.build(spec.environment, recorder.log)
+            await self.plan.backend.build(spec.environment, recorder.log)
             recorder.update(phase="starting")
-            sandbox = await resources.enter_async_context(self._sandboxes.open(spec, recorder.warn))
-            await furnish(sandbox, self._task)
-            await self._scorer.prepare(sandbox)
+            sandbox = await resources.enter_async_context(sandboxes.open(spec, recorder.warn))
+            if kept:
+                # The scorer must see the start as it was, not as the agent left it.
+                async with untouched_sandbox(sandboxes, self.task, self.labels) as untouched:
+                    await self._scorer.prepare(untouched)
+            else:
+                await furnish(sandbox, self.task)
+                await self._scorer.prepare(sandbox)
         recorder.log(f"Sandbox {sandbox.id} is ready, in {sandbox.paths.workdir}")
         return sandbox
 
     @asynccontextmanager
     async def _start_limit(self) -> AsyncIterator[None]:
-        seconds = self._task.environment.timeout * self._plan.spec.timeout_multiplier
+        seconds = self.task.environment.timeout * self.plan.spec.timeout_multiplier
         try:
             async with asyncio.timeout(seconds):
                 yield
@@ -123,14 +181,18 @@ class AttemptRunner:
             raise SandboxError(message, transient=True) from None
 
     async def _run_agent(self, sandbox: Sandbox) -> None:
-        plan, recorder, limit = self._plan, self.recorder, self._task.agent_timeout
+        plan, recorder, limit = self.plan, self.recorder, self.task.agent_timeout
         reason = "timeout"
         recorder.update(phase="thinking")
         async with AsyncExitStack() as held:
-            assignment = Assignment(self._task, plan.spec, sandbox, recorder, self._providers, held)
+            assignment = Assignment(
+                self.task, plan.spec, sandbox, recorder, self._providers, held, self.controls
+            )
             async with recorder.clock.limit(limit and limit * plan.spec.timeout_multiplier):
                 reason = await plan.agent.run(assignment)
-        if recorder.clock.expired and plan.agent.uses_model and not recorder.heard_from_model:
+        if any(each.kind == "grade" for each in recorder.attempt.interventions):
+            reason = "operator"
+        elif recorder.clock.expired and plan.agent.uses_model and not recorder.heard_from_model:
             raise ProviderError("the model sent nothing in the agent's whole time", transient=True)
         recorder.close_turn()
         recorder.update(stop_reason=reason)

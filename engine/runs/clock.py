@@ -29,6 +29,15 @@ class AgentClock:
             self._timeout = None
             self._on_deadline(None)
 
+    @property
+    def ticking(self) -> bool:
+        """Whether the agent is at work, even if it is being kept waiting."""
+        return self._timeout is not None and not self._timeout.expired()
+
+    def run_out(self) -> None:
+        self._set(0)
+        self._timeout = None  # Nothing may give the time back.
+
     @contextmanager
     def stopped(self, refund: float = 0.0) -> Iterator[None]:
         when = self._timeout.when() if self._timeout else None

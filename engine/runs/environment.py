@@ -1,14 +1,18 @@
 """Readying a sandbox for the agent, and gathering what the agent leaves in it."""
 
 import asyncio
+import dataclasses
 import posixpath
 import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path, PurePosixPath
 from shlex import join, quote
 
 from engine.errors import SandboxError
 from engine.runs.recorder import Recorder
 from engine.sandboxes.protocol import ROOT, FileError, Sandbox
+from engine.sandboxes.registry import SandboxRegistry, new_spec
 from engine.tasks.model import Artifact, Healthcheck, Task
 from engine.text import last_line
 
@@ -30,6 +34,18 @@ async def furnish(sandbox: Sandbox, task: Task) -> None:
         await _hand_over(sandbox, added, task.agent_user)
     if environment.healthcheck:
         await _await_health(sandbox, environment.healthcheck)
+
+
+@asynccontextmanager
+async def untouched_sandbox(
+    sandboxes: SandboxRegistry, task: Task, labels: Mapping[str, str]
+) -> AsyncIterator[Sandbox]:
+    """A sandbox with the files that an agent starts with, to compare another against."""
+    environment = dataclasses.replace(task.environment, healthcheck=None)
+    await sandboxes.backend.build(environment, lambda _: None)
+    async with sandboxes.open(new_spec(environment, labels), lambda _: None) as sandbox:
+        await furnish(sandbox, dataclasses.replace(task, environment=environment))
+        yield sandbox
 
 
 async def _hand_over(sandbox: Sandbox, paths: list[str], user: str | None) -> None:

@@ -1,7 +1,10 @@
 """Which engine owns a run. The lock is the operating system's, so it dies with its process."""
 
 import asyncio
+import hashlib
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -10,11 +13,15 @@ from engine.errors import HistoryError, InputError
 from engine.history.store import History
 from engine.records import Attempt, AttemptError
 
+HOME_LABEL = "rolldeck.home"
+RUN_LABEL = "rolldeck.run"
+
 
 class Ownership:
     def __init__(self, folder: Path, history: History) -> None:
         self._folder = folder
         self._history = history
+        self._home = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
 
     def _try(self, run_id: str) -> BaseFileLock | None:
         lock = FileLock(self._folder / f"{run_id}.lock", thread_local=False)
@@ -25,6 +32,30 @@ class Ownership:
         except OSError as error:
             raise HistoryError(f"cannot lock {lock.lock_file}: {error.strerror}") from error
         return lock
+
+    def labels(self, owner: str) -> dict[str, str]:
+        """What marks a sandbox as this owner's. An owner is a run, or a look at kept files."""
+        return {HOME_LABEL: self._home, RUN_LABEL: owner}
+
+    def owners(self) -> set[str]:
+        """Those whose process is alive."""
+        alive = set()
+        for owner in (path.stem for path in self._folder.glob("*.lock")):
+            if lock := self._try(owner):
+                lock.release()
+            else:
+                alive.add(owner)
+        return alive
+
+    @contextmanager
+    def temporary(self, owner: str) -> Iterator[None]:
+        lock = self._try(owner)
+        assert lock
+        try:
+            yield
+        finally:
+            lock.release()
+            Path(lock.lock_file).unlink(missing_ok=True)
 
     async def take(self, run_id: str) -> BaseFileLock:
         # Someone listing runs holds a lock for a moment, to learn whether it is free.

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from engine.agents import find_agent
@@ -13,9 +14,11 @@ from engine.errors import InputError, SandboxError
 from engine.providers.catalog import SCRIPTED, Providers
 from engine.providers.protocol import Provider
 from engine.question_options import HUB
+from engine.records import Attempt, Overrides
 from engine.reflection.settings import ReflectionSettings
 from engine.sandboxes import BACKENDS
 from engine.sandboxes.protocol import Backend, BackendOptions
+from engine.sandboxes.registry import SandboxRegistry
 from engine.scoring.registry import Scoring
 from engine.scoring.settings import JUDGE, MathSettings
 from engine.settings import Settings
@@ -25,6 +28,26 @@ from engine.tasks.variables import passed_variables, resolve_variables
 from engine.text import shorten, suggest
 
 Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How an attempt differs from the run as launched. Each variant needs a plan of its own."""
+
+    overrides: Overrides | None = None
+    regrade: bool = False
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> "Variant":
+        return cls(attempt.overrides, attempt.files_of is not None)
+
+    def applied_to(self, spec: RunSpec) -> RunSpec:
+        changes = self.overrides.model_dump(exclude_none=True) if self.overrides else {}
+        if changes.get("model", spec.model or "").split("/")[0] != (spec.model or "").split("/")[0]:
+            changes["base_url"] = None  # It was the other provider's address.
+        if self.regrade:  # No model is called, so none of its keys is needed.
+            changes |= {"agent": "nop", "agent_settings": None, "keep": "none"}
+        return spec.model_copy(update=changes)
 
 
 @dataclass(frozen=True)
@@ -39,6 +62,10 @@ class Plan:
     """Tasks that will not be run, with the reason. Their trials count, as errors."""
     notices: tuple[str, ...]
     scoring: Scoring
+
+    @cached_property
+    def sandboxes(self) -> SandboxRegistry:
+        return SandboxRegistry(self.backend)
 
     async def close(self) -> None:
         """Each of these runs, last first, even if another raises."""
@@ -55,7 +82,13 @@ class Planner:
     settings: Settings
     providers: Providers
 
-    async def plan(self, spec: RunSpec, tasks: Sequence[Task], progress: Progress) -> Plan:
+    async def plan(
+        self,
+        spec: RunSpec,
+        tasks: Sequence[Task],
+        progress: Progress,
+        container_engine: str | None = None,
+    ) -> Plan:
         agent = find_agent(spec, self.settings.agents)
         spec = _as_used(spec, agent, tasks)
         providers = await self._providers(spec, agent)
@@ -67,7 +100,7 @@ class Planner:
             for each in tasks
         ]
         _refuse_if_all(tasks, _unmet(tasks, agent, None))
-        backend, version = await self._backend(spec, tasks, agent)
+        backend, version = await self._backend(spec, tasks, agent, container_engine)
         blocked = _unmet(tasks, agent, backend)
         runnable = [task for task in tasks if task.name not in blocked]
         blocked |= await _fetch(backend, runnable, progress)
@@ -113,7 +146,7 @@ class Planner:
         return {role: opened[model] for role, model in models.items()}
 
     async def _backend(
-        self, spec: RunSpec, tasks: Sequence[Task], agent: Agent
+        self, spec: RunSpec, tasks: Sequence[Task], agent: Agent, container_engine: str | None
     ) -> tuple[Backend, str]:
         if spec.sandbox and spec.sandbox not in BACKENDS:
             raise InputError(f"unknown sandbox '{spec.sandbox}'. {suggest(spec.sandbox, BACKENDS)}")
@@ -121,7 +154,7 @@ class Planner:
             network=spec.network,
             build=spec.build,
             default_image=spec.default_image,
-            container_engine=self.settings.container_engine,
+            container_engine=container_engine or self.settings.container_engine,
             hidden=(self.home, Path(spec.source.removeprefix(HUB))),
         )
         real_model = agent.uses_model and not (spec.model or "").startswith(f"{SCRIPTED}/")

@@ -1,11 +1,12 @@
 """Everything an attempt does passes through here, on its way to history and to the views."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from engine.analysis.audit import audit_call
 from engine.events import AttemptChanged, Event, TranscriptChanged
 from engine.history.store import History
 from engine.messages import (
@@ -20,9 +21,12 @@ from engine.messages import (
     ToolResult,
     Transcript,
     Usage,
+    UserMessage,
 )
-from engine.records import Attempt, Checkpoint, Phase, Verification
+from engine.records import Attempt, Checkpoint, Intervention, InterventionKind, Phase, Verification
 from engine.runs.clock import AgentClock
+
+_MOST_FLAGS = 20
 
 
 class Recorder:
@@ -35,6 +39,8 @@ class Recorder:
         self._publish = publish
         self._entries: list[Entry] = []
         self._saved = 0
+        self._instruction = ""
+        self._recent_calls: deque[int] = deque(maxlen=10)
         self._draft: Callable[[], Draft] | None = None
         self._unanswered: list[ToolCall] = []
         self._changed = TranscriptChanged(attempt.id)
@@ -48,6 +54,9 @@ class Recorder:
         if isinstance(message, AssistantMessage):
             self._unanswered = list(message.tool_calls)
             self._count(message)
+            self._watch(message)
+        elif isinstance(message, UserMessage) and message.kind == "task":
+            self._instruction = self._instruction or message.text
         elif isinstance(message, ToolResult):
             self._unanswered = self._unanswered[1:]
         self._append(message)
@@ -65,6 +74,21 @@ class Recorder:
 
     def keep_sub_call(self, sub_call: SubCall) -> None:
         self._append(sub_call)
+
+    def quote(self, message: Message) -> None:
+        """Show a message of an earlier attempt, without counting it as this one's work."""
+        self._append(message)
+
+    def intervene(self, kind: InterventionKind, detail: str = "") -> None:
+        done = Intervention(kind=kind, at=time.time(), detail=detail)
+        self.log(f"Operator: {kind} {detail}".strip())
+        self.update(
+            interventions=(*self.attempt.interventions, done), active_at=self.attempt.active_at
+        )
+
+    @property
+    def output_so_far(self) -> str:
+        return self._draft().output if self._draft else ""
 
     def log(self, text: str) -> None:
         self._append(Note(text=text))
@@ -148,6 +172,16 @@ class Recorder:
         calls.update(call.name for call in reply.tool_calls)
         usage = self.attempt.usage + reply.usage
         self.update(turns=self.attempt.turns + 1, tool_calls=dict(calls), usage=usage)
+
+    def _watch(self, reply: AssistantMessage) -> None:
+        """What the operator should know of at a glance: looping, and looking for the grader."""
+        flags, turn = self.attempt.flags, self.attempt.turns
+        for call in reply.tool_calls:
+            self._recent_calls.append(hash((call.name, call.arguments)))
+            flags += tuple(audit_call(call, self._instruction, turn))
+        repeats = self._recent_calls.count(self._recent_calls[-1]) if reply.tool_calls else 0
+        if (repeats, flags) != (self.attempt.repeated_calls, self.attempt.flags):
+            self.update(repeated_calls=repeats, flags=flags[:_MOST_FLAGS])
 
     def _append(self, item: Message | Note | Review | SubCall, turn: int | None = None) -> None:
         self._entries.append(Entry(turn=turn or self.attempt.turns, at=time.time(), item=item))

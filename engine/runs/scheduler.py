@@ -1,13 +1,12 @@
 """A live run: a queue of attempts, and a bounded number of them at work."""
 
 import asyncio
-import secrets
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any
 
-from engine.concurrency import uninterrupted
 from engine.errors import InputError, SandboxError
 from engine.events import (
     Alert,
@@ -17,75 +16,86 @@ from engine.events import (
     Event,
     RunChanged,
 )
-from engine.history.store import History
 from engine.providers.meter import ProviderStatus
-from engine.records import Attempt, Origin, RunReport, RunStatus, Trial
-from engine.runs.attempt import RUN_LABEL, AttemptRunner, StopReason
+from engine.records import Attempt, Intervention, Origin, Overrides, RunReport, RunStatus, Trial
+from engine.runs.attempt import AttemptRunner, Facilities, StopReason
 from engine.runs.gate import Gate
-from engine.runs.plan import Plan
+from engine.runs.launch import next_attempt
+from engine.runs.plan import Plan, Variant
 from engine.runs.recorder import Recorder
-from engine.sandboxes.registry import SandboxRegistry
-
-
-def new_attempt_id() -> str:
-    return secrets.token_hex(6)
 
 
 class LiveRun:
-    def __init__(
-        self,
-        report: RunReport,
-        plan: Plan,
-        history: History,
-        publish: Callable[[Event], None],
-        artifacts: Path,
-    ) -> None:
-        self.run = report.run.model_copy(
-            update={"status": "running", "finished_at": None, "pause": None}
-        )
+    def __init__(self, report: RunReport, facilities: Facilities) -> None:
+        reopened = {"status": "running", "finished_at": None, "pause": None}
+        self.run = report.run.model_copy(update=reopened)
         self.accepting = True
         """False once the run has begun to end. A retry then has to reopen it."""
-        self._plan = plan
-        self._history = history
-        self._tell_views = publish
-        self._artifacts = artifacts
-        self._sandboxes = SandboxRegistry(plan.backend)
+        self.plans: list[tuple[Variant, Plan]] = []
+        spent = sum(a.total_usage.cost or 0 for trial in report.trials for a in trial.attempts)
+        self.gate = Gate(spent, self.run.max_cost, self._on_gate_change)
+        self._facilities = facilities
+        self._history = facilities.history
         self._trials = {(trial.task, trial.repeat): trial for trial in report.trials}
         self._queue: deque[Attempt] = deque()
         self._runners: dict[str, AttemptRunner] = {}
         self._changed = asyncio.Event()
+        self._holds = 0
         self._status: RunStatus = "finished"
         self._failure: BaseException | None = None
-        spent = sum(
-            each.total_usage.cost or 0 for trial in report.trials for each in trial.attempts
-        )
-        self.gate = Gate(spent, self.run.max_cost, self._on_gate_change)
 
     def report(self) -> RunReport:
         return RunReport(run=self.run, trials=tuple(self._trials.values()))
 
+    def runner(self, attempt_id: str) -> AttemptRunner | None:
+        return self._runners.get(attempt_id)
+
+    def plan_for(self, attempt: Attempt) -> Plan | None:
+        wanted = Variant.of(attempt)
+        fitting = (p for v, p in reversed(self.plans) if v == wanted and attempt.task in p.tasks)
+        return next(fitting, None)
+
     def provider_status(self) -> ProviderStatus | None:
-        provider = self._plan.providers.get("agent")
-        return provider.status() if provider else None
+        providers = (plan.providers.get("agent") for _, plan in self.plans)
+        return next((each.status() for each in providers if each), None)
 
-    def recorder(self, attempt_id: str) -> Recorder | None:
-        runner = self._runners.get(attempt_id)
-        return runner.recorder if runner else None
-
-    def enqueue(self, trials: Iterable[Trial], origin: Origin) -> list[Attempt]:
-        """Put trials at the front of the queue, and return the attempts that were added."""
-        latest = [self._trials[trial.task, trial.repeat].latest for trial in trials]
+    def next_attempts(
+        self, trials: Iterable[Trial], origin: Origin, overrides: Overrides | None
+    ) -> list[Attempt]:
+        """Raises InputError if a trial is still queued or running."""
+        current = {(each.task, each.repeat): None for each in trials}
         busy = self._runners.keys() | {each.id for each in self._queue}
-        for attempt in latest:
-            if attempt.outcome == "pending" and attempt.id in busy:
-                state = "running; cancel it first" if attempt.running else "queued"
-                raise InputError(f"{attempt.task} is still {state}")
-        added = [a if a.outcome == "pending" else _follow(a, origin) for a in latest]
-        self._queue.extendleft(reversed(added))
-        for attempt in added:
+        for latest in (self._trials[key].latest for key in current):
+            if latest.outcome == "pending" and latest.id in busy:
+                state = "running; cancel it first" if latest.running else "queued"
+                raise InputError(f"{latest.task} is still {state}")
+        kept = self._facilities.kept
+        return [next_attempt(self._trials[key], origin, overrides, kept) for key in current]
+
+    def enqueue(self, attempts: Sequence[Attempt]) -> None:
+        """Put attempts at the front of the queue."""
+        self._queue.extendleft(reversed(attempts))
+        for attempt in attempts:
             self._publish(AttemptChanged(attempt))
         self._changed.set()
-        return added
+
+    @contextmanager
+    def held_open(self) -> Iterator[None]:
+        """Keeps the run from finishing while more work for it is being prepared."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+            self._changed.set()
+
+    async def intervene(self, intervention: Intervention, **changes: Any) -> None:
+        """Record what the operator did to the whole run, there and on its running attempts."""
+        self._change(interventions=(*self.run.interventions, intervention), **changes)
+        for runner in self._runners.values():
+            if runner.recorder.attempt.outcome == "pending":
+                runner.recorder.intervene(intervention.kind, intervention.detail)
+        await self._history.save(run=self.run)
 
     async def cancel(self, attempt_id: str) -> None:
         if runner := self._runners.get(attempt_id):
@@ -103,19 +113,23 @@ class LiveRun:
 
     async def drive(self, *, sweep: bool) -> None:
         """Work through the queue. `sweep` first removes sandboxes that a dead engine left."""
-        try:
-            await self._history.save(*self._queue, run=self.run)
+        async with AsyncExitStack() as ending:
+            ending.push_async_callback(self._record_end)
+            ending.push_async_callback(self.close_plans)
+            ending.push_async_callback(self._delete_sandboxes)
+            ending.callback(self._end, "interrupted")  # It has no effect on a run that ended well.
+            await self._history.save(*(self._queue if sweep else ()), run=self.run)
             self._publish(RunChanged(self.run))
             if sweep:
                 await self._delete_sandboxes(orphans=True)
             await self._work_through_queue()
-        finally:
-            self.accepting = False
-            await self._delete_sandboxes()
-            await uninterrupted(self._close_plan())
-            await self._record_end()
         if self._failure:
             raise self._failure
+
+    async def close_plans(self) -> None:
+        async with AsyncExitStack() as closing:
+            for _, plan in self.plans:
+                closing.push_async_callback(plan.close)
 
     async def _work_through_queue(self) -> None:
         async with asyncio.TaskGroup() as attempts:
@@ -131,27 +145,29 @@ class LiveRun:
             self.accepting = False
 
     def _has_room(self) -> bool:
-        free = len(self._runners) < self._plan.spec.concurrency
-        return self.accepting and free and self.gate.is_open()
+        free = self.accepting and len(self._runners) < self.run.at_once
+        return free and (self._queue[0].files_of is not None or self.gate.is_open())
 
     def _will_go_on(self) -> bool:
-        """With nothing running: whether someone may yet open the gate for what is queued."""
-        return bool(self._queue) and self.accepting and self.gate.attended
+        """With nothing running: whether work may yet be added, or let through the gate."""
+        return self.accepting and bool(self._holds or (self._queue and self.gate.attended))
 
     def _has_work_left(self) -> bool:
         return any(trial.outcome in ("pending", "error") for trial in self._trials.values())
 
     def _on_gate_change(self) -> None:
         if self.accepting:
-            changes = {"pause": self.gate.pause, "max_cost": self.gate.max_cost}
-            self.run = self.run.model_copy(update=changes)
-            self._publish(RunChanged(self.run))
-            self._changed.set()
+            self._change(pause=self.gate.pause, max_cost=self.gate.max_cost)
+
+    def _change(self, **changes: Any) -> None:
+        self.run = self.run.model_copy(update=changes)
+        self._publish(RunChanged(self.run))
+        self._changed.set()
 
     def _start(self, attempt: Attempt) -> AttemptRunner:
-        recorder = Recorder(attempt, self._history, self._publish)
-        artifacts = self._artifacts / attempt.id
-        runner = AttemptRunner(self._plan, recorder, self._sandboxes, self.gate, artifacts)
+        plan, recorder = self.plan_for(attempt), Recorder(attempt, self._history, self._publish)
+        assert plan
+        runner = AttemptRunner(plan, recorder, self.gate, self._facilities)
         self._runners[attempt.id] = runner
         recorder.update(phase="starting", started_at=time.time())
         self._publish(AttemptStarted(recorder.attempt))
@@ -163,7 +179,9 @@ class LiveRun:
             self._publish(AttemptFinished(attempt))
             trial = self._trials[attempt.task, attempt.repeat]
             if self.accepting and trial.latest.id == attempt.id and self._earns_retry(trial):
-                await self._history.save(*self.enqueue([trial], "auto-retry"))
+                again = self.next_attempts([trial], "auto-retry", None)
+                self.enqueue(again)
+                await self._history.save(*again)
         except Exception as error:
             # History is broken. Going on would spend money on results that cannot be kept.
             self._failure = self._failure or error
@@ -177,7 +195,7 @@ class LiveRun:
         error = trial.latest.error
         origins = [attempt.origin for attempt in reversed(trial.attempts)]
         used = next(count for count, origin in enumerate(origins) if origin != "auto-retry")
-        return error is not None and error.transient and used < self._plan.spec.retries
+        return error is not None and error.transient and used < self.run.spec.retries
 
     def _end(self, reason: StopReason) -> None:
         if self.accepting:
@@ -198,19 +216,14 @@ class LiveRun:
         await self._history.save(*cancelled)
 
     async def _delete_sandboxes(self, *, orphans: bool = False) -> None:
-        try:
-            if orphans:
-                for sandbox_id in await self._plan.backend.find({RUN_LABEL: self.run.id}):
-                    self._sandboxes.register(sandbox_id)
-            await self._sandboxes.delete_all()
-        except SandboxError as error:
-            self._publish(Alert("cleanup", f"Could not delete every sandbox: {error}"))
-
-    async def _close_plan(self) -> None:
-        try:
-            await self._plan.close()
-        except Exception as error:  # The run's end must still be recorded.
-            self._publish(Alert("cleanup", f"Could not clean up after the run: {error}"))
+        labels = self._facilities.ownership.labels(self.run.id)
+        for _, plan in list(self.plans):
+            try:
+                for sandbox_id in await plan.backend.find(labels) if orphans else ():
+                    plan.sandboxes.register(sandbox_id)
+                await plan.sandboxes.delete_all()
+            except SandboxError as error:
+                self._publish(Alert("cleanup", f"Could not delete every sandbox: {error}"))
 
     async def _record_end(self) -> None:
         pause = self.gate.pause if self._status == "paused" else None
@@ -225,17 +238,4 @@ class LiveRun:
         if isinstance(event, AttemptChanged):
             key = event.attempt.task, event.attempt.repeat
             self._trials[key] = self._trials[key].with_attempt(event.attempt)
-        self._tell_views(event)
-
-
-def _follow(parent: Attempt, origin: Origin) -> Attempt:
-    return Attempt(
-        id=new_attempt_id(),
-        run_id=parent.run_id,
-        task=parent.task,
-        repeat=parent.repeat,
-        number=parent.number + 1,
-        origin=origin,
-        parent_id=parent.id,
-        parent_turn=0,
-    )
+        self._facilities.publish(event)

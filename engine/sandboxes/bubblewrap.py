@@ -6,16 +6,19 @@ import itertools
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import psutil
 
 from engine.errors import SandboxError
 from engine.sandboxes.channel import ChannelClosed, Connection
 from engine.sandboxes.local import MARKER, SYSTEM_PATH, FolderBackend
 from engine.sandboxes.programs import call, end, spawn
-from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec
+from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec, Terminal
 from engine.sandboxes.shell import ShellSandbox
+from engine.sandboxes.terminal import namespace_pty, shell_as_job
 from engine.tasks.model import Task
 from engine.text import last_line
 
@@ -36,7 +39,10 @@ class BubblewrapSandbox(ShellSandbox):
 
     async def start(self) -> None:
         root, pipes = self._folder / "root", self._folder / "pipes"
-        root.mkdir()
+        root.mkdir(exist_ok=True)
+        _clear_links(
+            root, (*_SYSTEM, Path(_PIPES), Path("/tmp"), Path("/root"), Path(self.paths.workdir))
+        )
         pipes.mkdir()
         self._init = await spawn(
             *(self._argv[0], "--bind", str(root), "/", *self._argv[1:]),
@@ -50,6 +56,19 @@ class BubblewrapSandbox(ShellSandbox):
         await super().close()
         if self._init:
             await end(self._init)
+
+    @contextlib.asynccontextmanager
+    async def terminal(self, user: str | None) -> AsyncIterator[Terminal]:
+        assert self._init
+        with contextlib.ExitStack() as stack:
+            try:
+                # bubblewrap's child is its reaper, and that one's first child is our shell.
+                inside = psutil.Process(self._init.pid).children()[0].children()[0]
+                ends = stack.enter_context(namespace_pty(inside.pid))
+            except (psutil.Error, IndexError, OSError) as error:
+                raise SandboxError(f"cannot open a terminal in the sandbox: {error}") from error
+            async with shell_as_job(self, *ends) as terminal:
+                yield terminal
 
     async def _connect(self, user: str | None) -> Connection:
         name = str(next(self._names))
@@ -89,6 +108,14 @@ class BubblewrapSandbox(ShellSandbox):
             return None
         cause = self._last_words or f"bubblewrap ended with exit code {await self._init.wait()}"
         return SandboxLost(f"the sandbox died: {cause}", transient=True)
+
+
+def _clear_links(root: Path, made: Sequence[Path]) -> None:
+    """bubblewrap makes these paths, and would follow a restored link that is in the way."""
+    for path in made:
+        for part in (*reversed(path.parents), path):
+            if (found := root / part.relative_to("/")).is_symlink():
+                found.unlink()
 
 
 async def _connect_pipes(inward: Path, outward: Path) -> Connection:

@@ -1,5 +1,6 @@
 """Finding a container engine and talking to it through its command line."""
 
+import json
 import shutil
 from dataclasses import dataclass
 
@@ -17,13 +18,24 @@ class ContainerCli:
     async def call(self, *arguments: str, timeout: float | None = 120) -> Finished:
         return await call(self.program, *arguments, timeout=timeout)
 
-    async def output(self, *arguments: str) -> str:
+    async def output(self, *arguments: str, timeout: float = 120) -> str:
         """The standard output of a command that has to succeed."""
-        result = await self.call(*arguments)
+        result = await self.call(*arguments, timeout=timeout)
         if result.code:
             cause = shorten(result.stderr, 400)
             raise SandboxError(f"{self.program} {arguments[0]} failed: {cause}", transient=True)
         return result.stdout.strip()
+
+    async def last_layer_size(self, image: str) -> int:
+        if self.is_podman:  # Its templates round sizes, whatever --human says.
+            return int(json.loads(await self.output("history", "--format=json", image))[0]["size"])
+        sizes = await self.output("history", "--human=false", "--format={{.Size}}", image)
+        return int(sizes.split()[0])
+
+    async def remove_image(self, image: str) -> None:
+        """One that is already gone is no error."""
+        if (await self.call("image", "inspect", "--format={{.Id}}", image)).code == 0:
+            await self.output("rmi", "--no-prune", image)
 
     @property
     def no_host_proxy(self) -> list[str]:

@@ -4,21 +4,35 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+import secrets
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from shlex import quote
 
 from engine.concurrency import uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.channel import Connection
+from engine.sandboxes.channel import Connection, exports
 from engine.sandboxes.container_cli import ContainerCli, find_cli
 from engine.sandboxes.images import Images
-from engine.sandboxes.programs import connection_to, spawn
-from engine.sandboxes.protocol import ROOT, BackendOptions, Fit, Paths, SandboxLost, SandboxSpec
+from engine.sandboxes.programs import connection_to, end, spawn
+from engine.sandboxes.protocol import (
+    ROOT,
+    BackendOptions,
+    Fit,
+    Paths,
+    SandboxLost,
+    SandboxSpec,
+    Terminal,
+)
 from engine.sandboxes.shell import ShellSandbox
+from engine.sandboxes.terminal import INTERACTIVE, host_pty, on_device
 from engine.tasks.model import Environment, Task
 from engine.text import shorten
 
 # A waiting shell reaps orphans. It outlives `pkill sleep`, and ends if sleep is gone for good.
 _KEEP_ALIVE = "while sleep 86400 || [ $? -gt 128 ]; do :; done"
+_COMMIT_TIMEOUT = 900.0
 _OOM_COUNTERS = "/sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control"
 
 
@@ -27,6 +41,7 @@ class Container(ShellSandbox):
         super().__init__(spec.id, Paths(spec.environment.workdir or ""), spec.environment.env)
         self._cli = cli
         self._memory_mb = spec.environment.memory_mb
+        self._env = spec.environment.env
         self._oom_kills = 0
         self._own_user: set[str | None] = {None}
 
@@ -45,6 +60,22 @@ class Container(ShellSandbox):
             # The engine would refuse to start in an image's workdir that has since been removed.
             flags.append("--workdir=/")
         return connection_to(await spawn(self._cli.program, "exec", "-i", *flags, self.id, "sh"))
+
+    @asynccontextmanager
+    async def terminal(self, user: str | None) -> AsyncIterator[Terminal]:
+        # By a file, since the task's variables may hold secrets, and arguments can be listed.
+        script = f"/tmp/.shell-{secrets.token_hex(4)}"
+        start = f"rm -f {script}; cd {quote(self.paths.workdir)}; {exports(self._env)}{INTERACTIVE}"
+        await self.upload_content(start, script, user=user)
+        argv = [self._cli.program, "exec", "-it", *([f"--user={user}"] if user else []), self.id]
+        with host_pty() as (fd, device):
+            client = await spawn(
+                "sh", "-c", on_device('exec "$@"', device), "sh", *argv, "sh", script
+            )
+            try:
+                yield Terminal(fd, client.wait)
+            finally:
+                await uninterrupted(end(client))
 
     async def _killed_for_memory(self) -> bool:
         counters = bytearray()
@@ -97,7 +128,11 @@ class DockerBackend:
         await self._images.close()
 
     async def create(self, spec: SandboxSpec) -> Container:
-        image = await self._images.name(spec.environment)
+        image = (
+            spec.restore.record["image"]
+            if spec.restore
+            else await self._images.name(spec.environment)
+        )
         container = self._containers[spec.id] = Container(self._cli, spec)
         # Killing the client would not stop the engine, which could then make the container
         # after we had tried to delete it.
@@ -121,6 +156,12 @@ class DockerBackend:
         if megabytes := environment.memory_mb:
             flags += ["--memory", f"{megabytes}m", "--memory-swap", f"{megabytes}m"]
         return flags
+
+    async def keep(self, sandbox_id: str, folder: Path) -> dict[str, str]:
+        image = f"localhost/rolldeck-kept:{folder.name}"
+        await self._cli.output("commit", sandbox_id, image, timeout=_COMMIT_TIMEOUT)
+        size = await self._cli.last_layer_size(image)
+        return {"engine": self._cli.program, "image": image, "bytes": str(size)}
 
     async def find(self, labels: Mapping[str, str]) -> list[str]:
         filters = [f"--filter=label={name}={value}" for name, value in labels.items()]

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -13,10 +12,12 @@ from pathlib import Path
 
 import psutil
 
+from engine.concurrency import uninterrupted
 from engine.errors import SandboxError
 from engine.sandboxes.protocol import BackendOptions, Fit, SandboxSpec
 from engine.sandboxes.shell import ShellSandbox
 from engine.tasks.model import Environment, Task
+from engine.trees import copy_tree, remove_tree
 
 MARKER = "ROLLDECK_SANDBOX"
 """The variable by which a sandbox's processes are found, however they detached themselves."""
@@ -65,11 +66,21 @@ class FolderBackend(ABC):
             folder.mkdir(mode=0o700)
             labels = {"backend": self.name, "labels": dict(spec.labels)}
             (folder / "labels.json").write_text(json.dumps(labels))
+            if spec.restore:
+                await uninterrupted(
+                    asyncio.to_thread(copy_tree, spec.restore.folder / "files", folder)
+                )
             sandbox = self._sandboxes[spec.id] = await self._make(spec, folder)
         except OSError as error:
             raise SandboxError(f"cannot make {folder}: {error.strerror}", transient=True) from error
         await sandbox.start()
         return sandbox
+
+    async def keep(self, sandbox_id: str, folder: Path) -> dict[str, str]:
+        await asyncio.to_thread(
+            copy_tree, _folder(sandbox_id), folder / "files", ("labels.json", "pipes")
+        )
+        return {}
 
     async def find(self, labels: Mapping[str, str]) -> list[str]:
         return await asyncio.to_thread(self._find, labels)
@@ -104,13 +115,10 @@ def _erase(ids: set[str]) -> None:
         if not _kill_marked(ids):
             break
     for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
-        if folder.exists():
-            _unlock(folder)
-            try:
-                shutil.rmtree(folder)
-            except OSError as error:
-                raise SandboxError(f"cannot remove {folder}: {error.strerror}") from error
+        try:
+            remove_tree(folder)
+        except OSError as error:
+            raise SandboxError(f"cannot remove {folder}: {error.strerror}") from error
 
 
 def _kill_marked(ids: set[str]) -> bool:
@@ -122,12 +130,3 @@ def _kill_marked(ids: set[str]) -> bool:
                 process.kill()
                 killed = True
     return killed
-
-
-def _unlock(folder: Path) -> None:
-    """Give back the permissions that removing a folder's contents needs."""
-    with contextlib.suppress(OSError):
-        folder.chmod(0o700)
-        for path in folder.iterdir():
-            if path.is_dir() and not path.is_symlink():
-                _unlock(path)

@@ -3,13 +3,16 @@
 import platform
 import re
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from engine.sandboxes.channel import Connection
 from engine.sandboxes.local import MARKER, SYSTEM_PATH, FolderBackend
 from engine.sandboxes.programs import connection_to, spawn
-from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec
+from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec, Terminal
 from engine.sandboxes.shell import ShellSandbox
+from engine.sandboxes.terminal import host_pty, shell_as_job
 from engine.tasks.model import Task
 
 # A path from the root, unless it is the fallback in ${LOGS_DIR:-/logs}.
@@ -22,12 +25,18 @@ class ProcessSandbox(ShellSandbox):
         super().__init__(spec.id, paths, spec.environment.env)
         self._folder = folder
         for name in ("work", "home", "tmp"):
-            (folder / name).mkdir()
+            (folder / name).mkdir(exist_ok=True)
 
     def _account(self, user: str | None) -> None:
         # Every call comes by here. A channel outlives the folder, and would make it anew, empty.
         if not self._folder.is_dir() and not self._pool.closed:
             raise SandboxLost("the sandbox's folder was removed", transient=True)
+
+    @asynccontextmanager
+    async def terminal(self, user: str | None) -> AsyncIterator[Terminal]:
+        with host_pty() as ends:
+            async with shell_as_job(self, *ends) as terminal:
+                yield terminal
 
     async def _connect(self, user: str | None) -> Connection:
         env = {

@@ -1,6 +1,7 @@
 """What every sandbox backend provides. `tests/engine/sandboxes/test_conformance.py` holds it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -42,10 +43,26 @@ class BackendOptions:
 
 
 @dataclass(frozen=True)
+class Kept:
+    """A sandbox's files, as `Backend.keep` left them."""
+
+    folder: Path
+    record: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Terminal:
+    fd: int
+    """The host's end of a pseudo-terminal that has a shell at the other."""
+    wait: Callable[[], Awaitable[object]]
+
+
+@dataclass(frozen=True)
 class SandboxSpec:
     id: str
     environment: Environment = field(default_factory=Environment)
     labels: Mapping[str, str] = field(default_factory=dict)
+    restore: Kept | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +136,8 @@ class Sandbox(Protocol):
         env: Mapping[str, str] | None = None,
     ) -> Job: ...
 
+    def terminal(self, user: str | None) -> AbstractAsyncContextManager[Terminal]: ...
+
     async def upload_content(
         self, content: str | bytes, path: str, *, user: str | None = None
     ) -> None: ...
@@ -177,6 +196,10 @@ class Backend(Protocol):
 
     async def create(self, spec: SandboxSpec) -> Sandbox:
         """Start a sandbox. The caller deletes `spec.id` afterwards, even if this raises."""
+        ...
+
+    async def keep(self, sandbox_id: str, folder: Path) -> dict[str, str]:
+        """Save a sandbox's files, in `folder` or elsewhere, and say what is needed to find them."""
         ...
 
     async def find(self, labels: Mapping[str, str]) -> list[str]:

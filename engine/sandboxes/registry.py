@@ -6,14 +6,16 @@ from contextlib import asynccontextmanager
 
 from engine.concurrency import uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.protocol import Backend, Sandbox, SandboxSpec
+from engine.sandboxes.protocol import Backend, Kept, Sandbox, SandboxSpec
 from engine.tasks.model import Environment
 
 _BATCH = 100
 
 
-def new_spec(environment: Environment, labels: Mapping[str, str]) -> SandboxSpec:
-    return SandboxSpec(f"rolldeck-{secrets.token_hex(6)}", environment, labels)
+def new_spec(
+    environment: Environment, labels: Mapping[str, str], restore: Kept | None = None
+) -> SandboxSpec:
+    return SandboxSpec(f"rolldeck-{secrets.token_hex(6)}", environment, labels, restore)
 
 
 class SandboxRegistry:

@@ -5,6 +5,9 @@ from shlex import quote
 from engine.sandboxes.protocol import ROOT, Sandbox
 from engine.tasks.model import Script
 
+CHECKSUM = '"$(command -v md5sum || command -v cksum)"'
+"""A shell word for a checksum program. BusyBox may lack the one, and macOS the other."""
+
 
 async def install_script(sandbox: Sandbox, script: Script, folder: str) -> str:
     """Upload the script's folder, and return the command that runs it.

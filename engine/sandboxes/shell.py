@@ -9,7 +9,7 @@ import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from shlex import quote
@@ -31,6 +31,7 @@ from engine.sandboxes.protocol import (
     FileError,
     Paths,
     SandboxLost,
+    Terminal,
 )
 from engine.text import CappedOutput, last_line
 
@@ -49,6 +50,9 @@ class ShellSandbox(ABC):
     @abstractmethod
     async def _connect(self, user: str | None) -> Connection:
         """Start `sh` inside, as `user`."""
+
+    @abstractmethod
+    def terminal(self, user: str | None) -> AbstractAsyncContextManager[Terminal]: ...
 
     async def _loss(self) -> SandboxLost | None:
         """What happened to the sandbox, or None if it is still there."""

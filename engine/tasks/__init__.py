@@ -3,18 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic_core import to_jsonable_python
 
 from engine.errors import InputError
+from engine.globs import select_names
 from engine.question_options import HUB, QuestionOptions
 from engine.tasks.harbor import HarborFolders
 from engine.tasks.model import Task
 from engine.tasks.questions import SUFFIXES, QuestionFiles, load_dataset
-from engine.text import shorten, suggest
 from engine.validation import validate
 
 
@@ -107,14 +106,5 @@ def _read(source: str, options: QuestionOptions) -> list[Task]:
 
 
 def _select(tasks: list[Task], globs: Sequence[str]) -> list[Task]:
-    for glob in globs:
-        if not any(_matches(task, glob) for task in tasks):
-            hint = shorten(suggest(glob, [task.name for task in tasks]), 200)
-            raise InputError(f"--task '{glob}' matches no task. {hint}")
-    return [task for task in tasks if any(_matches(task, glob) for glob in globs)]
-
-
-def _matches(task: Task, glob: str) -> bool:
-    # "org/name" answers to "name" too, and a name such as "a[1]" answers to itself.
-    names = (task.name, task.name.rpartition("/")[2])
-    return any(name == glob or fnmatchcase(name, glob) for name in names)
+    wanted = select_names([task.name for task in tasks], globs)
+    return [task for task in tasks if task.name in wanted]

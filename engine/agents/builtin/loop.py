@@ -1,12 +1,22 @@
 """The agent loop: ask the model, run its tool calls, and repeat until it makes none."""
 
+import asyncio
+import time
 from contextlib import AsyncExitStack
 
 from engine.agents.builtin.compaction import Compactor
 from engine.agents.builtin.tools import TOOL_SPECS, Toolbox
 from engine.agents.protocol import Assignment
 from engine.assets import prompt
-from engine.messages import AssistantMessage, Message, SystemMessage, ToolResult, UserMessage
+from engine.concurrency import stop
+from engine.messages import (
+    AssistantMessage,
+    Message,
+    SystemMessage,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 from engine.providers.protocol import ContextOverflow, Model, Request
 from engine.reflection.reflector import Reflector
 from engine.tasks.model import Task
@@ -41,6 +51,8 @@ class _Loop:
         self._recorder = assignment.recorder
         self._max_turns = assignment.spec.max_turns
         self._tools = Toolbox(assignment.sandbox, assignment.task.agent_user, self._recorder)
+        self._controls = assignment.controls
+        self._controls.steerable = True
         self._compactor = Compactor()
         self._messages: list[Message] = []
         workdir = assignment.sandbox.paths.workdir
@@ -49,6 +61,8 @@ class _Loop:
 
     async def run(self) -> str:
         while self._recorder.attempt.turns != self._max_turns:
+            while self._controls.inbox:
+                self._say(UserMessage(kind="operator", text=self._controls.inbox.pop(0)))
             await self._recorder.commit()
             reply = await self._ask()
             results = await self._use_tools(reply)
@@ -57,7 +71,7 @@ class _Loop:
                 checkpoint = await self._reflector.after_turn(reply, results, self._messages)
             if checkpoint:
                 self._say(checkpoint)
-            elif not reply.tool_calls:
+            elif not reply.tool_calls and not self._controls.inbox:
                 return "done" if reply.finish == "stop" else reply.finish
         return "max_turns"
 
@@ -86,9 +100,27 @@ class _Loop:
         results = []
         for call in reply.tool_calls:
             self._recorder.update(phase="tool")
-            results.append(await self._tools.use(call))
+            results.append(await self._use(call))
             self._say(results[-1])
         return results
+
+    async def _use(self, call: ToolCall) -> ToolResult:
+        began = time.monotonic()
+        running = asyncio.create_task(self._tools.use(call))
+        self._controls.command = running
+        try:
+            await asyncio.wait([running])
+        finally:
+            self._controls.command = None
+            if not running.done():
+                await stop(running)
+        if not running.cancelled():
+            return running.result()
+        text = f"{self._recorder.output_so_far}\n[killed by the operator]".lstrip("\n")
+        seconds = time.monotonic() - began
+        return ToolResult(
+            call_id=call.id, name=call.name, text=text, is_error=True, seconds=seconds
+        )
 
     def _say(self, message: Message) -> None:
         self._messages.append(message)

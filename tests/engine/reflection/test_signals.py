@@ -97,7 +97,7 @@ async def test_wandering_is_touching_mostly_other_files(reflect):
 def test_targets_and_artifacts_are_read_from_the_task():
     text = (
         "Read `data/in.csv` (see https://x.example/a.html, e.g. with --conf=a.toml or me@host:/x) "
-        "using Python 3.11, a long way from any telling verb at all, in layout.py, and that is all. "
+        "using Python 3.11, a long way from any verb, in layout.py, and that is all. "
         "然后把总数 save 到 /app/总数.txt。"
     )
     paths = TaskPaths.of(text, "/app")

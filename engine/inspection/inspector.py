@@ -1,0 +1,93 @@
+"""What an operator can ask of a sandbox."""
+
+import posixpath
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from shlex import quote
+from typing import Literal
+
+from engine.inspection.activity import Activity, measure
+from engine.inspection.changes import Change, compare
+from engine.messages import Frozen
+from engine.sandboxes.protocol import ROOT, FileError, Sandbox, Terminal
+from engine.tasks.model import Task
+from engine.text import CappedOutput, Text
+
+_PREVIEW_BYTES = 128 * 1024
+_HERE = "find . -mindepth 1 -maxdepth 1"
+_LIST = f"""
+{_HERE} -type d -print0; printf '\\0\\0'; {_HERE} -type f -print0; printf '\\0\\0'
+{_HERE} ! -type d ! -type f -print0; printf '\\0\\0'; {_HERE} -type f -exec wc -c {{}} + 2>/dev/null
+"""
+
+
+class FileInfo(Frozen):
+    path: Text
+    kind: Literal["folder", "file", "other"]
+    size: int = 0
+
+
+class Inspector:
+    """Looking changes nothing. Opening a shell in a live sandbox marks its attempt."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        task: Task,
+        pristine: Callable[[], AbstractAsyncContextManager[Sandbox]],
+        on_shell: Callable[[], None] | None,
+    ) -> None:
+        self.task = task.name
+        self.workdir = sandbox.paths.workdir
+        self.live = on_shell is not None
+        self._sandbox = sandbox
+        self._user = task.agent_user
+        self._memory_mb = task.environment.memory_mb
+        self._pristine = pristine
+        self._on_shell = on_shell or (lambda: None)
+
+    async def files(self, folder: str) -> list[FileInfo]:
+        """What is directly in a folder: folders first, then by name."""
+        command, output = f"cd {quote(folder)} || exit; {_LIST}", CappedOutput(4 * 1024 * 1024)
+        await self._sandbox.run(command, timeout=60, user=ROOT, cwd="/", output=output)
+        names = re.findall(r"((?:[^\0]+\0)*)\0\0", output.text())
+        if len(names) < 3 or output.dropped:
+            raise FileError(f"cannot list {folder}")
+        counted = output.text().rpartition("\0")[2]
+        sizes = {name: int(n) for n, name in re.findall(r"^ *(\d+) (.+)$", counted, re.MULTILINE)}
+        kinds: tuple[Literal["folder", "file", "other"], ...] = ("folder", "file", "other")
+        found = [
+            FileInfo(path=posixpath.join(folder, name[2:]), kind=kind, size=sizes.get(name, 0))
+            for kind, listed in zip(kinds, names, strict=False)
+            for name in listed.split("\0")[:-1]
+        ]
+        return sorted(found, key=lambda each: (each.kind != "folder", each.path))
+
+    async def preview(self, path: str) -> bytes:
+        """The start of a file."""
+        output = CappedOutput(2 * _PREVIEW_BYTES)
+        command = f"[ -f {quote(path)} ] && head -c {_PREVIEW_BYTES} {quote(path)}"
+        if not (await self._sandbox.run(command, timeout=60, user=ROOT, output=output)).ok:
+            raise FileError(f"cannot read {path}")
+        return output.data()
+
+    async def changes(self) -> list[Change]:
+        """How the workdir differs from that of a fresh sandbox for the same task."""
+        async with self._pristine() as fresh:
+            return await compare(fresh, self._sandbox)
+
+    async def activity(self) -> Activity:
+        return await measure(self._sandbox, self._memory_mb)
+
+    async def run(self, script: str) -> tuple[int, str]:
+        """Run shell commands as the agent's user. Returns the exit code and the output."""
+        self._on_shell()
+        result = await self._sandbox.run(script, user=self._user, output=CappedOutput(16 << 20))
+        return result.exit_code, result.output
+
+    @asynccontextmanager
+    async def terminal(self) -> AsyncIterator[Terminal]:
+        async with self._sandbox.terminal(self._user) as terminal:
+            self._on_shell()
+            yield terminal

@@ -1,0 +1,54 @@
+"""Finding the sandbox to inspect: an attempt's own while it runs, or a copy of its kept files."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from engine.concurrency import uninterrupted
+from engine.errors import InputError
+from engine.inspection.inspector import Inspector
+from engine.records import Attempt
+from engine.runs.environment import untouched_sandbox
+from engine.runs.supervisor import Supervisor
+from engine.sandboxes.registry import new_spec
+
+
+@asynccontextmanager
+async def open_inspector(supervisor: Supervisor, attempt: Attempt) -> AsyncIterator[Inspector]:
+    runner = supervisor.runner(attempt.id)
+    if runner and runner.sandbox:
+        plan, task, labels = runner.plan, runner.task, runner.labels
+        yield Inspector(
+            runner.sandbox,
+            task,
+            lambda: untouched_sandbox(plan.sandboxes, task, labels),
+            on_shell=lambda: runner.recorder.intervene("shell"),
+        )
+        return
+    kept = supervisor.kept.find(attempt.files_of or attempt.id)
+    if kept is None:
+        raise InputError(_why_not(attempt, elsewhere=runner is None))
+    plan = await supervisor.plan_for_files(attempt)
+    # The copy has an owner of its own, so that `gc` spares it for as long as it is open.
+    owner = f"view-{secrets.token_hex(4)}"
+    task, labels = plan.tasks[attempt.task], supervisor.ownership.labels(owner)
+    with supervisor.ownership.temporary(owner):
+        try:
+            spec = new_spec(task.environment, labels, restore=kept)
+            async with plan.sandboxes.open(spec, lambda _: None) as sandbox:
+                yield Inspector(
+                    sandbox, task, lambda: untouched_sandbox(plan.sandboxes, task, labels), None
+                )
+        finally:
+            await uninterrupted(plan.close())
+
+
+def _why_not(attempt: Attempt, elsewhere: bool) -> str:
+    if attempt.running and elsewhere:
+        return f"{attempt.task} is running in another rolldeck process; open it from there"
+    if attempt.phase != "ended":
+        return f"{attempt.task} has no sandbox yet"
+    return (
+        f"no files are kept of {attempt.task}, attempt {attempt.number}. Those of a failed "
+        "attempt are kept until `gc` frees them, and `--keep all` keeps passes too"
+    )

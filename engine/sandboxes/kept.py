@@ -1,0 +1,61 @@
+"""The files of sandboxes as they were before grading, one folder an attempt."""
+
+import asyncio
+import json
+from pathlib import Path
+
+from engine.concurrency import uninterrupted
+from engine.errors import SandboxError
+from engine.sandboxes.container_cli import find_cli
+from engine.sandboxes.protocol import Backend, Kept
+from engine.trees import remove_tree, tree_size
+
+_RECORD = "kept.json"
+
+
+class KeptFiles:
+    def __init__(self, home: Path) -> None:
+        self._root = home / "kept"
+
+    def find(self, attempt_id: str) -> Kept | None:
+        """None unless the attempt's files were kept, whole, and have not been freed."""
+        folder = self._root / attempt_id
+        return Kept(folder, self._record(attempt_id)) if (folder / _RECORD).exists() else None
+
+    def attempt_ids(self) -> list[str]:
+        return [each.name for each in self._root.glob("*")]
+
+    def container_engine(self, attempt_id: str) -> str | None:
+        """Which one holds the files, if they are an image."""
+        return self._record(attempt_id).get("engine")
+
+    async def save(self, backend: Backend, sandbox_id: str, attempt_id: str) -> None:
+        # Half a copy, or an image with no record, could never be used or found again.
+        await uninterrupted(self._save(backend, sandbox_id, self._root / attempt_id))
+
+    async def _save(self, backend: Backend, sandbox_id: str, folder: Path) -> None:
+        try:
+            folder.mkdir(mode=0o700, parents=True)
+            (folder / _RECORD).write_text(json.dumps(await backend.keep(sandbox_id, folder)))
+        except OSError as error:
+            raise SandboxError(f"cannot write {folder}: {error}") from error
+
+    async def size(self, attempt_id: str) -> int:
+        """Bytes. For an image, what it adds to the task's own."""
+        on_disk = await asyncio.to_thread(tree_size, self._root / attempt_id)
+        return on_disk + int(self._record(attempt_id).get("bytes", 0))
+
+    async def discard(self, attempt_id: str) -> None:
+        record = self._record(attempt_id)
+        if image := record.get("image"):
+            await (await find_cli(record["engine"])).remove_image(image)
+        try:
+            await asyncio.to_thread(remove_tree, self._root / attempt_id)
+        except OSError as error:
+            raise SandboxError(f"cannot remove {error.filename}: {error.strerror}") from error
+
+    def _record(self, attempt_id: str) -> dict[str, str]:
+        try:
+            return dict(json.loads((self._root / attempt_id / _RECORD).read_text()))
+        except (OSError, ValueError):
+            return {}

@@ -1,0 +1,1 @@
+"""Checking the machine, and freeing what runs have left on it."""

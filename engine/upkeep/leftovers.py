@@ -1,0 +1,80 @@
+"""What runs leave behind: kept files, and the sandboxes of an engine that died."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from engine.errors import InputError, SandboxError
+from engine.messages import Frozen
+from engine.runs.ownership import HOME_LABEL
+from engine.runs.supervisor import Supervisor
+from engine.sandboxes import BACKENDS
+from engine.sandboxes.protocol import Backend, BackendOptions
+from engine.text import Text
+
+
+class Leftover(Frozen):
+    kind: Literal["kept", "orphan"]
+    count: int
+    """Of attempts whose files are kept, or of sandboxes."""
+    bytes: int = 0
+    run_id: str | None = None
+    run_name: Text = ""
+
+
+async def backends(
+    container_engine: str | None,
+) -> AsyncIterator[tuple[Backend, str | SandboxError]]:
+    """Every backend with its version, or with why it is unusable. Docker and Podman both count."""
+    for name, make in BACKENDS.items():
+        engines = (
+            [container_engine] if container_engine or name != "docker" else ["docker", "podman"]
+        )
+        for engine in engines:
+            backend = make(BackendOptions(container_engine=engine))
+            try:
+                yield backend, await backend.probe()
+            except SandboxError as error:
+                yield backend, error
+
+
+async def orphans(supervisor: Supervisor, backend: Backend) -> list[str]:
+    """Sandboxes made from this history that no living engine owns."""
+    ownership = supervisor.ownership
+    # In this order: an owner takes its lock before it makes a sandbox.
+    found = set(await backend.find({HOME_LABEL: ownership.labels("")[HOME_LABEL]}))
+    for owner in ownership.owners() if found else ():
+        found -= set(await backend.find(ownership.labels(owner)))
+    return sorted(found)
+
+
+async def collect(
+    supervisor: Supervisor, container_engine: str | None, run_id: str | None, dry_run: bool
+) -> list[Leftover]:
+    found = []
+    async for backend, version in backends(container_engine):
+        if isinstance(version, str) and (ids := await orphans(supervisor, backend)):
+            found.append(Leftover(kind="orphan", count=len(ids)))
+            if not dry_run:
+                await backend.delete(ids)
+    return found + await _collect_kept(supervisor, run_id, dry_run)
+
+
+async def _collect_kept(
+    supervisor: Supervisor, run_id: str | None, dry_run: bool
+) -> list[Leftover]:
+    kept, by_run = supervisor.kept, defaultdict(list)
+    for attempt_id in kept.attempt_ids():
+        with contextlib.suppress(InputError):  # Not ours, or of a history that was moved aside.
+            by_run[(await supervisor.history.attempt(attempt_id)).run_id].append(attempt_id)
+    live, found = supervisor.ownership.owners(), []
+    for run in (each.run for each in await supervisor.history.summaries()):
+        if (ids := by_run.get(run.id)) and run.id not in live and run_id in (None, run.id):
+            size = sum([await kept.size(each) for each in ids])
+            found.append(
+                Leftover(kind="kept", count=len(ids), bytes=size, run_id=run.id, run_name=run.name)
+            )
+            for attempt_id in () if dry_run else ids:
+                await kept.discard(attempt_id)
+    return found
