@@ -1,4 +1,4 @@
-"""The Textual application. It only views and commands: runs belong to the engine."""
+"""The Textual application: the way between screens. Runs belong to the engine, not to it."""
 
 import traceback
 from collections.abc import Iterable
@@ -10,13 +10,20 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from console import words
+from console import upkeep_lines, words
+from console.screens import forms
+from console.screens.audit import choose_flag
 from console.screens.base import EngineScreen
-from console.screens.dialogs import Ask
-from console.screens.history import HistoryScreen
-from console.screens.run import RunScreen
+from console.screens.compare import CompareScreen, OpenSideBySide
+from console.screens.dialogs import Ask, Page, Pick
+from console.screens.history import HistoryScreen, run_row
+from console.screens.login import choose_login
+from console.screens.run import RunScreen, Spot
+from console.screens.search import OpenAt, SearchScreen
+from console.screens.side_by_side import SideBySideScreen
+from console.screens.statistics import StatisticsScreen
 from console.text import printable
-from engine import Engine
+from engine import Engine, Run, RunSummary
 
 
 class RolldeckApp(App[None]):
@@ -29,20 +36,76 @@ class RolldeckApp(App[None]):
         self.animation_level = "none"
         self._engine = engine
         self._run_id = run_id
+        self._history = HistoryScreen(engine)
 
     async def on_mount(self) -> None:
-        await self.push_screen(HistoryScreen(self._engine))
+        await self.push_screen(self._history)
         if self._run_id:
             await self.push_screen(RunScreen(self._engine, self._run_id))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        if isinstance(screen, EngineScreen):
-            for binding in screen.commands():
-                title = f"{binding.description.capitalize()}  ({self.get_key_display(binding)})"
-                yield SystemCommand(
-                    title, binding.tooltip, partial(screen.run_action, binding.action)
-                )
+        for _, binding in screen.sections() if isinstance(screen, EngineScreen) else ():
+            title = f"{binding.description.capitalize()}  ({self.get_key_display(binding)})"
+            yield SystemCommand(title, binding.tooltip, partial(screen.run_action, binding.action))
         yield SystemCommand("Theme", "Change the colours", self.action_change_theme)
+
+    def open_run(self, run_id: str, spot: Spot | None = None) -> None:
+        self.push_screen(RunScreen(self._engine, run_id, spot))
+
+    def action_history(self) -> None:
+        self._history.pop_until_active()
+
+    def action_open_run(self, run_id: str) -> None:
+        self.open_run(run_id)
+
+    def action_launch(self) -> None:
+        def launched(run: Run | None) -> None:
+            if run:
+                self.open_run(run.id)
+
+        self.push_screen(forms.launch_form(self._engine), launched)
+
+    def action_search(self) -> None:
+        if not isinstance(self.screen, SearchScreen):
+            self.push_screen(SearchScreen(self._engine))
+
+    def on_open_at(self, hit: OpenAt) -> None:
+        self.open_run(hit.run_id, Spot(hit.attempt_id, hit.position, hit.text))
+
+    def action_statistics(self, run_id: str) -> None:
+        self.push_screen(StatisticsScreen(self._engine, run_id))
+
+    async def action_compare(self, run_id: str) -> None:
+        def chosen(other: RunSummary | None) -> None:
+            if other:
+                self.push_screen(CompareScreen(self._engine, other.run.id, run_id))
+
+        if others := [each for each in await self._engine.runs() if each.run.id != run_id]:
+            self.push_screen(Pick("Compare with which run?", others, run_row), chosen)
+        else:
+            self._history.tell("There is no other run to compare with.")
+
+    def on_open_side_by_side(self, pair: OpenSideBySide) -> None:
+        self.push_screen(SideBySideScreen(self._engine, pair.first, pair.second))
+
+    def action_audit(self, run_id: str) -> None:
+        self._history.send(choose_flag(self._history, run_id, partial(self.open_run, run_id)))
+
+    def action_export(self, run_id: str) -> None:
+        form = forms.export_form(self._engine, run_id)
+        self.push_screen(form, lambda path: self._history.tell(f"Wrote {path}") if path else None)
+
+    async def action_login(self) -> None:
+        if isinstance(self.screen, EngineScreen):
+            await choose_login(self.screen)
+
+    def action_doctor(self) -> None:
+        async def examine() -> None:
+            found = await self._engine.doctor()
+            self.push_screen(Page("Doctor", partial(upkeep_lines.findings, found)))
+
+        self._history.tell("Checking…")
+        self._history.send(examine())
 
     async def action_quit(self) -> None:
         if isinstance(self.screen, Ask):

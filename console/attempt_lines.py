@@ -62,6 +62,15 @@ def attempts(trial: Trial, shown: Attempt, width: int) -> list[Line]:
     for attempt in trial.attempts:
         started = f" · {words.clock_time(attempt.started_at)}" if attempt.started_at else ""
         facts = f"{words.attempt_facts(attempt, words.now())} id={attempt.id}"
+        if attempt.overrides:
+            changed = attempt.overrides.model_dump(exclude_none=True).items()
+            facts += "\nnot in the headline score: " + ", ".join(f"{k} {v}" for k, v in changed)
+        for done in attempt.interventions:
+            facts += f"\n✎ {words.clock_time(done.at)} {done.kind} {done.detail}"
+        facts += "".join(f"\n⚑ turn {f.turn}, {f.label}: {f.evidence}" for f in attempt.flags)
+        if attempt.sub_calls:
+            calls = words.plural(attempt.sub_calls, "sub-call")
+            facts += f"\n{calls}: {words.spending(attempt.sub_usage)}"
         if attempt.usage.input_tokens:
             facts += f"\nagent: {words.spending(attempt.usage)}"
         if attempt.judge_seconds:

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from console import words
 from console.screens.dialogs import Ask
-from engine import Trial
+from console.screens.form import Field, Form, Values
+from console.screens.sandbox import SandboxScreen
+from console.shell import suspended_shell
+from engine import Attempt, InputError, RunReport, Trial
 
 if TYPE_CHECKING:
     from console.screens.run import RunScreen
@@ -15,14 +18,18 @@ class RunCommands:
     def __init__(self, screen: "RunScreen") -> None:
         self._screen = screen
         self._engine = screen.engine
+        self._run_id = screen.run_id
+
+    @property
+    def _report(self) -> RunReport:
+        assert self._screen.report
+        return self._screen.report
 
     def retry(self) -> None:
-        if trial := self._screen.trials.current:
-            self._send(self._retry([trial]))
+        self._screen.send(self._retry(self._screen.trials.chosen))
 
     def retry_all(self) -> None:
-        trials = self._screen.report.trials if self._screen.report else ()
-        live = self._screen.run_id in self._engine.live_runs
+        trials, live = self._report.trials, self._run_id in self._engine.live_runs
         ungraded = [t for t in trials if not t.verdicts and not (live and t.outcome == "pending")]
         groups = {
             "e": ("errors", [trial for trial in trials if trial.outcome == "error"]),
@@ -36,63 +43,147 @@ class RunCommands:
         detail = "Earlier attempts are kept, and the score keeps each trial's first verdict."
         self._ask(Ask("Retry which trials?", detail, answers), lambda k: self._retry(groups[k][1]))
 
+    def retry_with(self) -> None:
+        trials, spec = self._screen.trials.chosen, self._report.run.spec
+        fields = [
+            Field("model", "Model", spec.model or ""),
+            Field("timeout_multiplier", "Timeouts ×", f"{spec.timeout_multiplier:g}"),
+        ]
+        if trials:
+            title = f"Retry {_named(trials)}, outside the headline score"
+            form = Form(
+                title, "retry", fields[not spec.model :], lambda v: self._retry(trials, **v)
+            )
+            self._screen.app.push_screen(form)
+
+    def regrade(self) -> None:
+        async def regrade(trials: Sequence[Trial]) -> None:
+            added = await self._engine.regrade(self._run_id, trials)
+            self._done(f"Regrading {_named(added)}.")
+
+        if trials := self._screen.trials.chosen:
+            self._screen.send(regrade(trials))
+
     def cancel(self) -> None:
-        trial = self._screen.trials.current
-        if trial is None or not self._is_live():
+        attempts = [t.latest for t in self._screen.trials.chosen if t.outcome == "pending"]
+        if not self._is_live():
             return
-        attempt = trial.latest
-        if attempt.outcome != "pending":
-            self._screen.tell(f"{trial.task} has already ended.")
+        if not attempts:
+            self._screen.tell("That has already ended.")
             return
-        done = f"Its {words.plural(attempt.turns, 'turn')} stay in history, but it is not graded."
-        question = Ask(
-            f"Cancel {trial.task}?",
-            done if attempt.running else "It has not started. It will count as not passed.",
-            {"y": "cancel it"},
-        )
-        self._ask(question, lambda _: self._engine.cancel(attempt.run_id, attempt.id))
+
+        async def cancel(_: str) -> None:
+            for attempt in attempts:
+                await self._engine.cancel(self._run_id, attempt.id)
+            self._screen.trials.clear_selection()
+
+        turns = words.plural(sum(each.turns for each in attempts), "turn")
+        detail = f"The work is not graded, and counts as not passed. History keeps its {turns}."
+        self._ask(Ask(f"Cancel {_named(attempts)}?", detail, {"y": "cancel"}), cancel)
 
     def cancel_run(self) -> None:
-        if self._screen.report and self._is_live():
-            pending = words.plural(self._screen.report.tally.pending, "trial")
+        if self._is_live():
+            pending = words.plural(self._report.tally.pending, "trial")
             detail = f"{pending} will not be graded. Verdicts so far are kept."
             question = Ask("Cancel the whole run?", detail, {"y": "cancel it"})
-            self._ask(question, lambda _: self._engine.cancel(self._screen.run_id))
+            self._ask(question, lambda _: self._engine.cancel(self._run_id))
 
     def pause(self) -> None:
-        if not (self._screen.report and self._is_live()):
+        run = self._report.run
+        if not self._is_live():
             return
-        run = self._screen.report.run
         if run.pause is None:
-            self._send(self._engine.pause(run.id))
+            self._screen.send(self._engine.pause(run.id))
         elif run.pause.reason == "cost" and run.max_cost:
-            base = max(run.max_cost, self._screen.report.usage.cost or 0)
+            base = max(run.max_cost, self._report.usage.cost or 0)
             limits = {"1": base * 1.25, "2": base * 2, "3": base * 5}
             answers = {key: f"to {words.dollars(limit)}" for key, limit in limits.items()}
             question = Ask("Raise the cost limit?", f"{run.pause.message}.", answers)
             self._ask(question, lambda key: self._engine.unpause(run.id, max_cost=limits[key]))
         else:
-            self._send(self._engine.unpause(run.id))
+            self._screen.send(self._engine.unpause(run.id))
+
+    def faster(self, by: int = 1) -> None:
+        async def change() -> None:
+            now = (await self._engine.report(self._run_id)).run.at_once
+            await self._engine.set_concurrency(self._run_id, max(now + by, 1))
+
+        if self._is_live():
+            self._screen.send(change())
+
+    def slower(self) -> None:
+        self.faster(-1)
+
+    def message(self) -> None:
+        if attempt := self._running():
+
+            async def deliver(values: Values) -> None:
+                if not values["text"]:
+                    raise InputError("the message is empty")
+                await self._engine.send_message(attempt.id, values["text"])
+                self._screen.tell("The agent reads it before its next turn.")
+
+            field = Field("text", "", "it is recorded, and marks the attempt")
+            self._screen.app.push_screen(Form(f"Tell {attempt.task}", "send", [field], deliver))
+
+    def kill(self) -> None:
+        if attempt := self._running():
+            detail = "Whatever it has not saved is lost. The agent is told, and goes on."
+            question = Ask(
+                f"Kill the command that {attempt.task} is running?", detail, {"y": "kill it"}
+            )
+            self._ask(question, lambda _: self._engine.kill_command(attempt.id))
+
+    def finish(self) -> None:
+        if attempt := self._running():
+            detail = "The agent loses the rest of its time, and the verdict counts in the score."
+            question = Ask(f"Stop {attempt.task} and grade it now?", detail, {"y": "grade it"})
+            self._ask(question, lambda _: self._engine.grade_now(attempt.id))
+
+    def inspect(self) -> None:
+        if attempt := self._screen.reader.attempt:
+            self._screen.app.push_screen(SandboxScreen(self._engine, attempt))
+
+    def shell(self) -> None:
+        async def shell(attempt: Attempt) -> None:
+            async with self._engine.inspect(attempt.id) as inspector:
+                await suspended_shell(self._screen.app, inspector)
+
+        if attempt := self._screen.reader.attempt:
+            self._screen.send(shell(attempt))
+
+    def _running(self) -> Attempt | None:
+        trial = self._screen.trials.current
+        if trial is None or not self._is_live():
+            return None
+        if trial.latest.running:
+            return trial.latest
+        self._screen.tell(f"{trial.task} is not running.")
+        return None
 
     def _is_live(self) -> bool:
-        if self._screen.run_id in self._engine.live_runs:
+        if self._run_id in self._engine.live_runs:
             return True
-        elsewhere = self._screen.report and self._screen.report.run.status == "running"
+        elsewhere = self._report.run.status == "running"
         self._screen.tell("Another rolldeck runs this." if elsewhere else "This run has ended.")
         return False
 
-    async def _retry(self, trials: Sequence[Trial]) -> None:
-        added = await self._engine.retry(self._screen.run_id, trials, self._screen.tell)
-        what = added[0].task if len(added) == 1 else words.plural(len(added), "trial")
-        self._screen.tell(f"Retrying {what}.")
+    async def _retry(self, trials: Sequence[Trial], **overrides: Any) -> None:
+        if added := await self._engine.retry(self._run_id, trials, self._screen.tell, **overrides):
+            self._done(f"Retrying {_named(added)}.")
+
+    def _done(self, text: str) -> None:
+        self._screen.unpin()
+        self._screen.trials.clear_selection()
+        self._screen.tell(text)
 
     def _ask(self, question: Ask, command: Callable[[str], Awaitable[Any]]) -> None:
         def answered(answer: str | None) -> None:
             if answer:
-                self._send(command(answer))
+                self._screen.send(command(answer))
 
         self._screen.app.push_screen(question, answered)
 
-    def _send(self, command: Awaitable[Any]) -> None:
-        # The app's worker, so that leaving the screen does not drop the command.
-        self._screen.app.run_worker(self._screen.attempt_to(command), group="commands")
+
+def _named(trials: Sequence[Trial] | Sequence[Attempt]) -> str:
+    return trials[0].task if len(trials) == 1 else words.plural(len(trials), "trial")

@@ -2,12 +2,22 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 Ink = Literal["plain", "strong", "muted", "thought", "accent", "good", "bad", "warn"]
-Span = tuple[str, Ink]
+
+
+@dataclass(frozen=True)
+class Code:
+    """The ink for source text, which is coloured as a file of this name would be."""
+
+    filename: str
+
+
+Span = tuple[str, Ink | Code]
 Line = list[Span]
 
 _ESCAPES = re.compile(
@@ -19,16 +29,17 @@ _ESCAPES = re.compile(
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_WORD = re.compile(r"\s*\S+|\s+")
+_WORD = re.compile(r" *[^ ]+| +")
 
 
-def printable(text: str) -> str:
+def printable(text: str, *, tabs: bool = False) -> str:
     """Outside text with nothing left in it that a terminal would act on."""
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)
     if "\r" in text:  # As on a terminal, a progress bar shows only its last state.
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-    return _UNPRINTABLE.sub("", text).expandtabs(4)
+    text = _UNPRINTABLE.sub("", text)
+    return text if tabs else text.expandtabs(4)
 
 
 def one_line(text: str) -> str:
@@ -85,7 +96,7 @@ def _break(line: str, width: int) -> list[str]:
     return lines
 
 
-def paragraph(text: str, ink: Ink, width: int, lead: Span = ("", "plain")) -> list[Line]:
+def paragraph(text: str, ink: Ink | Code, width: int, lead: Span = ("", "plain")) -> list[Line]:
     """Wrapped text that hangs from `lead`."""
     indent: Span = (" " * cell_len(lead[0]), "plain")
     lines = wrap(text, width - len(indent[0]))

@@ -2,17 +2,20 @@
 
 import time
 
-from console.text import Ink, Line, Span
-from engine import Attempt, Run, Tally, TokenStatus, Usage
+from console.text import Ink, Line
+from engine import Attempt, Run, RunReport, Tally, TokenStatus, Usage, interval
 
-MARKS: dict[str, Span] = {
+MARKS: dict[str, tuple[str, Ink]] = {
     "passed": ("✓", "good"),
     "failed": ("✗", "bad"),
     "error": ("!", "warn"),
     "cancelled": ("⊘", "muted"),
+    "trouble": ("▲", "warn"),
     "running": ("●", "accent"),
     "queued": ("·", "muted"),
+    "ungraded": ("?", "muted"),
 }
+TAG_LEGEND = "↻ attempt number  ⚑ audit flag  ✎ operator stepped in  * selected"
 STATUS_INKS: dict[str, Ink] = {"running": "accent", "interrupted": "warn", "paused": "warn"}
 
 
@@ -86,7 +89,13 @@ def state(attempt: Attempt) -> str:
     """A key of MARKS."""
     if attempt.outcome != "pending":
         return attempt.outcome
-    return "running" if attempt.running else "queued"
+    return {"queued": "queued", "ended": "ungraded"}.get(attempt.phase, "running")
+
+
+def tags(attempt: Attempt) -> str:
+    marks = f"↻{attempt.number}" * (attempt.number > 1) + "⚑" * bool(attempt.flags)
+    marks += "✎" * bool(attempt.interventions or attempt.overrides)
+    return f" {marks}" if marks else ""
 
 
 def trial_name(attempt: Attempt, run: Run) -> str:
@@ -98,14 +107,15 @@ def result(attempt: Attempt) -> str:
     if attempt.error:
         return f"{attempt.error.kind}: {attempt.error.message}"
     if attempt.outcome == "pending":
-        return attempt.phase
+        return "ungraded" if attempt.phase == "ended" else attempt.phase
     if attempt.outcome == "cancelled":
         return attempt.stop_reason or "cancelled"
     parts = [] if attempt.stop_reason == "done" else [(attempt.stop_reason or "").replace("_", " ")]
     if attempt.outcome == "failed":
         tests = f"{attempt.tests_passed} of {attempt.tests_total} tests"
-        parts.append(tests if attempt.tests_total else f"reward {attempt.reward:g}")
-    return ", ".join(parts)
+        reward = "" if attempt.reward is None else f"reward {attempt.reward:g}"
+        parts.append(tests if attempt.tests_total > 1 else reward)
+    return ", ".join(filter(None, parts))
 
 
 def actor(run: Run) -> str:
@@ -116,7 +126,7 @@ def actor(run: Run) -> str:
     return model if agent == "builtin" else f"{agent} {model}"
 
 
-def counts(tally: Tally, running: int = 0) -> Line:
+def counts(tally: Tally, running: int = 0, *, brief: bool = False) -> Line:
     """Passed and failed always; the rest when there are any."""
     waiting = tally.pending - running
     parts = [
@@ -130,16 +140,19 @@ def counts(tally: Tally, running: int = 0) -> Line:
     line: Line = []
     for name, text, shown in parts:
         if shown:
-            line += [MARKS[name], (f" {text}  ", "plain")]
+            line += [MARKS[name], (f" {text.split()[0] if brief else text}  ", "plain")]
     return line
 
 
-def scores(tally: Tally) -> Line:
+def scores(report: RunReport, *, brief: bool = False) -> Line:
     """The headline, and beside it each other reading that differs from it."""
-    line: Line = [
-        (f"score {percent(tally.first_verdict)}", "strong"),
-        (f" ({tally.passed_first}/{tally.planned} first verdict)", "muted"),
-    ]
+    tally = report.tally
+    line: Line = [(f"score {percent(tally.first_verdict)}", "strong")]
+    if not tally.pending:  # While trials are pending, it would only measure progress.
+        low, high = interval(report)
+        line.append((f" ({low * 100:.0f}–{high * 100:.0f})", "muted"))
+    if not brief:
+        line.append((f" · {tally.passed_first}/{tally.planned} by first verdict", "muted"))
     if tally.of_graded is not None and tally.graded < tally.planned:
         line.append((f" · {percent(tally.of_graded)} of {tally.graded} graded", "muted"))
     if tally.passed_last != tally.passed_first:

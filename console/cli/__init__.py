@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli import analysis, auth, browse, interchange, work
+from console.cli import analysis, auth, browse, interchange, upkeep, work
 
 EXIT_USAGE = 2
 
@@ -20,6 +20,8 @@ for _command in (
     work.run,
     work.resume,
     work.retry,
+    work.regrade,
+    upkeep.shell,
     browse.tasks,
     browse.runs,
     browse.show,
@@ -28,6 +30,8 @@ for _command in (
     analysis.audit,
     interchange.search,
     interchange.export,
+    upkeep.doctor,
+    upkeep.gc,
 ):
     app.command()(_command)
 app.command("import")(interchange.import_)

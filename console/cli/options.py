@@ -28,3 +28,12 @@ Reflection = Annotated[
         "--reflection/--no-reflection", help="Challenge stalls and early claims. On by default."
     ),
 ]
+Model = Annotated[
+    str | None, Option(metavar="PROVIDER/NAME", help="The model, such as openai/gpt-5.")
+]
+BaseUrl = Annotated[
+    str | None, Option(metavar="URL", help="The provider's address; `local` needs it.")
+]
+TimeoutMultiplier = Annotated[
+    float | None, Option(metavar="X", help="Scale the start, agent and verifier timeouts.")
+]

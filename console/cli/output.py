@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.text import Text
 
 from console import words
-from console.text import Ink, Line, Span, cell, one_line, printable
+from console.text import Line, Span, cell, one_line, printable
 from engine import RunReport, RunSummary
 
-_STYLES: dict[Ink, str] = {
+_STYLES: dict[object, str] = {
     "strong": "bold",
     "muted": "dim",
     "accent": "cyan",
@@ -160,7 +160,7 @@ def print_summary(report: RunReport) -> None:
     run, tally = report.run, report.tally
     running = sum(words.state(trial.latest) == "running" for trial in report.trials)
     status: Span = (run.status, words.STATUS_INKS.get(run.status, "plain"))
-    write([*describe_run(report), status], words.counts(tally, running), words.scores(tally))
+    write([*describe_run(report), status], words.counts(tally, running), words.scores(report))
     if report.usage.input_tokens:
         write([(f"tokens: {words.spending(report.usage)}", "muted")])
     if run.pause:

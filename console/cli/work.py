@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from console.cli import question_options as q
-from console.cli.options import Globs, Headless, Json, MaxCost, Reflection, RunName, Source
+from console.cli.options import (
+    BaseUrl,
+    Globs,
+    Headless,
+    Json,
+    MaxCost,
+    Model,
+    Reflection,
+    RunName,
+    Source,
+    TimeoutMultiplier,
+)
 
 if TYPE_CHECKING:
     from engine import Engine
@@ -36,9 +47,7 @@ def run(
             "or one from config.toml.",
         ),
     ] = None,
-    model: Annotated[
-        str | None, Option(metavar="PROVIDER/NAME", help="The model, such as openai/gpt-5.")
-    ] = None,
+    model: Model = None,
     sub_model: Annotated[
         str | None,
         Option(metavar="PROVIDER/NAME", help="For a CLI agent's sub-calls. Default: --model."),
@@ -46,9 +55,7 @@ def run(
     keep_sub_calls: Annotated[
         bool | None, Option(help="Keep sub-calls in the transcript. They are always counted.")
     ] = None,
-    base_url: Annotated[
-        str | None, Option(metavar="URL", help="The provider's address; `local` needs it.")
-    ] = None,
+    base_url: BaseUrl = None,
     sandbox: Annotated[
         str | None,
         Option(metavar="NAME", help="docker, bubblewrap or process. Default: the best that suits."),
@@ -80,10 +87,15 @@ def run(
     max_turns: Annotated[
         int | None, Option(metavar="N", help="Stop and grade the agent after N turns.")
     ] = None,
-    timeout_multiplier: Annotated[
-        float | None, Option(metavar="X", help="Scale the start, agent and verifier timeouts.")
-    ] = None,
+    timeout_multiplier: TimeoutMultiplier = None,
     max_cost: MaxCost = None,
+    keep: Annotated[
+        str | None,
+        Option(
+            metavar="none|failed|all",
+            help="Whose files to keep, to inspect or regrade. Default failed.",
+        ),
+    ] = None,
     reflection: Reflection = None,
     reflection_model: Annotated[
         str | None, Option(metavar="PROVIDER/NAME", help="The judge. Default: the agent's model.")
@@ -152,10 +164,16 @@ class Only(StrEnum):
 def retry(
     run: RunName,
     only: Annotated[Only | None, Option(help="Retry one kind of trial.")] = None,
+    task: Globs = None,
+    model: Model = None,
+    timeout_multiplier: TimeoutMultiplier = None,
     headless: Headless = False,
     json: Json = False,
 ) -> None:
-    """Give each trial that did not pass another attempt. First verdicts keep the score."""
+    """Give each trial that did not pass another attempt. First verdicts keep the score.
+
+    With another model or timeout, the new verdicts count only in the score after reruns.
+    """
     from console.cli import output, session
 
     kinds = {
@@ -166,9 +184,35 @@ def retry(
 
     async def start(engine: "Engine") -> str:
         report = await engine.report(run)
-        trials = [trial for trial in report.trials if trial.outcome in kinds[only]]
-        if not await engine.retry(report.run.id, trials, output.progress):
+        trials = [trial for trial in report.matching(task or ()) if trial.outcome in kinds[only]]
+        if not await engine.retry(
+            report.run.id,
+            trials,
+            output.progress,
+            model=model,
+            timeout_multiplier=timeout_multiplier,
+        ):
             output.progress("There is nothing to retry.")
+        return report.run.id
+
+    raise Exit(session.work(start, headless, json))
+
+
+def regrade(
+    run: RunName, task: Globs = None, headless: Headless = False, json: Json = False
+) -> None:
+    """Grade kept files again, with the tests as they are now. The agent does not run.
+
+    Each regrade is a new attempt, and earlier verdicts stay.
+    """
+    from console.cli import output, session
+
+    async def start(engine: "Engine") -> str:
+        report = await engine.report(run)
+        if not await engine.regrade(
+            report.run.id, report.matching(task) if task else None, output.progress
+        ):
+            output.progress("No files are kept of this run, so there is nothing to regrade.")
         return report.run.id
 
     raise Exit(session.work(start, headless, json))

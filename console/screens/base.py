@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.widgets import Input
+from textual.widgets import Footer, Input
 
-from console.screens.dialogs import Ask, Help
-from console.screens.login import Login
+from console.screens.dialogs import help_page
 from console.text import printable
 from engine import Engine, Event, RolldeckError
 
@@ -18,10 +17,39 @@ FRAME = 0.05
 TICK = 1.0
 
 
-class EngineScreen(Screen[None]):
-    """A binding's tooltip is its line in the help, and in the command palette."""
+def key(
+    keys: str,
+    action: str,
+    label: str,
+    tooltip: str,
+    *,
+    show: bool = True,
+    shown_as: str | None = None,
+) -> Binding:
+    """The tooltip is the key's line in the help, and in the command palette."""
+    return Binding(keys, action, label, show=show, key_display=shown_as, tooltip=tooltip, id=action)
 
-    BINDINGS: ClassVar[list[BindingType]] = []
+
+HELP = key("question_mark", "help", "help", "Show the keys")
+QUIT = key("q", "app.quit", "quit", "Quit; asks first if a run is live")
+BACK = key("escape", "app.pop_screen", "back", "Go back")
+
+
+class EngineScreen(Screen[None]):
+    SECTION = "Anywhere"
+    """The heading in the help of the keys that this class binds."""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("L", "app.launch", "launch a run", "Launch a run from a form", show=False),
+        key("ctrl+f", "app.search", "search", "Search every stored transcript", show=False),
+        key("l", "app.login", "log in", "Log in to a provider", show=False),
+        key(
+            "D",
+            "app.doctor",
+            "doctor",
+            "Check sandboxes, logins, the model and the disk",
+            show=False,
+        ),
+    ]
 
     def __init__(self, engine: Engine) -> None:
         super().__init__()
@@ -30,14 +58,12 @@ class EngineScreen(Screen[None]):
 
     async def load(self) -> None:
         """Read what the screen shows from the engine, and draw it."""
-        raise NotImplementedError
 
     async def take(self, events: list[Event]) -> None:
         """Catch up. With no events, a tick has passed."""
-        raise NotImplementedError
 
     def redraw(self) -> None:
-        raise NotImplementedError
+        """Draw again from what was read, as when the filter changes."""
 
     def on_mount(self) -> None:
         self.run_worker(self._follow(), group="follow")
@@ -47,7 +73,8 @@ class EngineScreen(Screen[None]):
             await self.attempt_to(self.load())
             while True:
                 try:
-                    batch = await asyncio.wait_for(anext(events), TICK)
+                    async with asyncio.timeout(TICK):
+                        batch = await anext(events)
                 except TimeoutError:
                     batch = []
                 await self.attempt_to(self.take(batch))
@@ -60,45 +87,44 @@ class EngineScreen(Screen[None]):
         except RolldeckError as error:
             self.tell(str(error), problem=True)
 
+    def send(self, command: Awaitable[Any]) -> None:
+        # The app's worker, so that leaving the screen does not drop the command.
+        self.app.run_worker(self.attempt_to(command), group="commands")
+
     def tell(self, text: str, *, problem: bool = False) -> None:
-        self.notify(
+        self.app.notify(
             printable(text),
             severity="warning" if problem else "information",
             timeout=10 if problem else 3,
             markup=False,
         )
 
-    def commands(self) -> Iterator[Binding]:
-        for binding in self.BINDINGS:
-            if isinstance(binding, Binding) and binding.tooltip:
-                yield binding
+    def sections(self) -> Iterator[tuple[str, Binding]]:
+        for kind in type(self).__mro__:
+            for binding in vars(kind).get("BINDINGS", ()) if issubclass(kind, EngineScreen) else ():
+                if isinstance(binding, Binding) and binding.tooltip:
+                    yield vars(kind).get("SECTION", "This screen"), binding
 
     def action_help(self) -> None:
-        rows: dict[str, list[str]] = {}
-        for binding in self.commands():
-            rows.setdefault(binding.tooltip, []).append(self.app.get_key_display(binding))
-        self.app.push_screen(Help([(" ".join(keys), text) for text, keys in rows.items()]))
+        keys: dict[str, dict[str, list[str]]] = {}
+        for section, binding in self.sections():
+            shown = self.app.get_key_display(binding)
+            keys.setdefault(section, {}).setdefault(binding.tooltip, []).append(shown)
+        keys[EngineScreen.SECTION] |= {
+            "Move or scroll; also PgUp, PgDn, g and G": ["↑ ↓ j k"],
+            "Find any of these by name, or change the theme": ["^p"],
+        }
+        rows = {
+            name: [(" ".join(k), text) for text, k in each.items()] for name, each in keys.items()
+        }
+        self.app.push_screen(help_page(rows))
+
+    def footer(self) -> Footer:
+        return Footer(compact=True, show_command_palette=False)
 
     def login_wanted(self) -> str | None:
         """The provider whose login is holding up what this screen shows."""
         return None
-
-    async def action_login(self) -> None:
-        names = [each.provider for each in await self.engine.logins() if each.method == "oauth"]
-        if wanted := self.login_wanted():
-            self._log_in(wanted)
-        elif len(names) == 1:
-            self._log_in(names[0])
-        elif names:
-            answers = {str(number): name for number, name in enumerate(names[:9], 1)}
-            question = Ask("Log in to which provider?", "These have an oauth table.", answers)
-            self.app.push_screen(question, lambda key: self._log_in(answers[key]) if key else None)
-        else:
-            self.tell("No provider has an oauth table in config.toml.")
-
-    def _log_in(self, provider: str) -> None:
-        dialog = Login(self.engine, provider)
-        self.app.push_screen(dialog, lambda done: self.tell("Logged in.") if done else None)
 
     def filter_box(self, placeholder: str) -> Input:
         box = Input(placeholder=placeholder, id="filter", compact=True, select_on_focus=False)
@@ -106,42 +132,30 @@ class EngineScreen(Screen[None]):
         return box
 
     def action_filter(self) -> None:
-        box = self.query_one(Input)
+        box = self.query_one("#filter", Input)
         box.display = box.can_focus = True
         self.set_focus(box)
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        self.filter_text = event.value
-        self.redraw()
+        if event.input.id == "filter":
+            self.filter_text = event.value
+            self.redraw()
 
-    def on_input_submitted(self) -> None:
-        box = self.query_one(Input)
-        self.set_focus(self.query_one("Rows"))
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.input.id == "filter":
+            self._leave_filter()
+
+    def _leave_filter(self) -> None:
+        box = self.query_one("#filter", Input)
+        self.set_focus(self.query("Rows").first())
         box.can_focus, box.display = False, bool(box.value)
 
     def clear_filter(self) -> bool:
         """Returns whether there was a filter to clear."""
-        box = self.query_one(Input)
+        box = self.query_one("#filter", Input)
         if not box.display:
             return False
         box.value = self.filter_text = ""
         self.redraw()
-        self.on_input_submitted()
+        self._leave_filter()
         return True
-
-
-def key(
-    keys: str,
-    action: str,
-    label: str,
-    tooltip: str,
-    *,
-    show: bool = True,
-    shown_as: str | None = None,
-) -> Binding:
-    return Binding(keys, action, label, show=show, key_display=shown_as, tooltip=tooltip, id=action)
-
-
-HELP = key("question_mark", "help", "help", "Show the keys")
-LOGIN = key("l", "login", "log in", "Log in to a provider", show=False)
-QUIT = key("q", "app.quit", "quit", "Quit; asks first if a run is live")

@@ -9,7 +9,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.message import Message
-from textual.widgets import Footer
 
 from console import words
 from console.analysis_lines import conclusion_lines, difference_lines, direction, result_span
@@ -62,7 +61,7 @@ class CompareScreen(AnalysisScreen):
             yield Caption(id="headings")
             yield self._flips
         yield self.filter_box("part of a task's name")
-        yield Footer(compact=True)
+        yield self.footer()
 
     async def read(self) -> Sequence[Run]:
         a, b = [await self.engine.report(each) for each in self._ids]

@@ -1,18 +1,29 @@
-"""A question to answer with one key, and the help page."""
+"""Small screens over a main one: a question, a page of text, a choice from a list, the help."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical, VerticalScroll
+from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from console import words
-from console.text import printable
+from console.text import Line, paragraph, printable
+from console.widgets.lines import LineView
+from console.widgets.rows import RowChosen, Rows
+
+Item = TypeVar("Item")
+
+
+def key_hints(keys: dict[str, str]) -> Content:
+    hints = {**keys, "Esc": "go back"}.items()
+    return Content("   ").join(
+        Content.assemble((key, "bold $text-accent"), f" {printable(text)}") for key, text in hints
+    )
 
 
 class Ask(ModalScreen[str | None]):
@@ -27,15 +38,10 @@ class Ask(ModalScreen[str | None]):
         self._answers = answers
 
     def compose(self) -> ComposeResult:
-        answers = {**self._answers, "Esc": "go back"}
-        keys = (
-            Content.assemble((key, "bold $text-accent"), f" {text}")
-            for key, text in answers.items()
-        )
         with Vertical(classes="dialog"):
             yield Static(Content.styled(printable(self._question), "bold"))
             yield Static(Content(printable(self._detail)), classes="detail")
-            yield Static(Content("   ").join(keys))
+            yield Static(key_hints(self._answers))
 
     def on_key(self, event: events.Key) -> None:
         if event.key in self._answers:
@@ -43,25 +49,58 @@ class Ask(ModalScreen[str | None]):
             self.dismiss(event.key)
 
 
-class Help(ModalScreen[None]):
+class Page(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,question_mark", "dismiss", show=False)
     ]
 
-    def __init__(self, keys: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, title: str, lines: Callable[[int], list[Line]]) -> None:
         super().__init__()
-        self._keys = [
-            ("↑ ↓ j k", "Move or scroll; also PgUp, PgDn, g and G"),
-            *keys,
-            ("^p", "Find any of these by name, or change the theme"),
-        ]
+        self._lines = lines
+        self._view = LineView(id="page")
+        self._view.set_title(title)
+        self._view.border_subtitle = "↑ ↓ scroll · Esc closes"
 
     def compose(self) -> ComposeResult:
-        rows = [
-            Content.assemble((f"{key:>8}  ", "bold $text-accent"), text) for key, text in self._keys
-        ]
+        yield self._view
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(lambda: self._view.show(self._lines(self._view.line_width)))
+
+
+class Pick(ModalScreen[Item | None], Generic[Item]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
+
+    def __init__(self, title: str, items: Sequence[Item], row: Callable[[Item, int], Line]) -> None:
+        super().__init__()
+        self._items = items
+        self._rows = Rows[Item](id, row, id="page")
+        self._rows.set_title(title)
+        self._rows.border_subtitle = "Enter chooses · Esc closes"
+
+    def compose(self) -> ComposeResult:
+        yield self._rows
+
+    def on_mount(self) -> None:
+        self._rows.show(self._items)
+
+    def on_row_chosen(self, event: RowChosen) -> None:
+        event.stop()
+        self.dismiss(self._rows.current)
+
+
+def help_page(sections: dict[str, list[tuple[str, str]]]) -> Page:
+    def lines(width: int) -> list[Line]:
         legend = "  ".join(f"{mark} {name}" for name, (mark, _) in words.MARKS.items())
-        with VerticalScroll(classes="dialog help") as page:
-            page.border_title, page.border_subtitle = "Keys", "Esc closes"
-            yield Static(Content("\n").join(rows))
-            yield Static(Content(legend), classes="legend")
+        page = paragraph(
+            f"{legend}  {words.TAG_LEGEND}".replace(" ", "\xa0").replace("\xa0\xa0", "  "),
+            "muted",
+            width,
+        )
+        for title, keys in sections.items():
+            page += [[], [(title, "strong")]]
+            for shown, text in keys:
+                page += paragraph(text, "plain", width, (f"{shown:>10}  ", "accent"))
+        return page
+
+    return Page("Keys", lines)

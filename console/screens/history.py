@@ -7,25 +7,35 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.content import Content
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from console import words
-from console.screens.base import HELP, LOGIN, QUIT, TICK, EngineScreen, key
-from console.screens.run import RunScreen
+from console.sandbox_lines import size
+from console.screens.base import HELP, QUIT, TICK, EngineScreen, key
+from console.screens.dialogs import Ask
+from console.screens.forms import import_form
 from console.text import Line, cell
+from console.upkeep_lines import leftover
 from console.widgets.rows import RowChosen, Rows
 from engine import Engine, Event, RunSummary
 
-_NO_RUNS = "\nNo runs yet. Quit with q, then try `rolldeck demo` or `rolldeck run --help`."
+_NO_RUNS = "\nNo runs yet. Press L to launch one, or quit with q and try `rolldeck demo`."
 _ROOMY = 110
 
 
 class HistoryScreen(EngineScreen):
+    SECTION = "History"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("o", "open", "open", "Open the run", shown_as="⏎"),
+        key("o", "open('open_run')", "open", "Open the run", shown_as="⏎"),
+        key("L", "app.launch", "launch", ""),
+        key("ctrl+f", "app.search", "search", ""),
+        key("equals_sign", "open('compare')", "compare", "Compare with another run"),
+        key("S", "open('statistics')", "statistics", "Scores, interval, flaky tasks and causes"),
+        key("I", "import", "import", "Import results of another harness", show=False),
+        key("E", "open('export')", "export", "Export the run", show=False),
+        key("X", "free_disk", "free disk", "Free the disk that kept files use", show=False),
         key("slash", "filter", "filter", "Filter runs by name, model, status or id"),
         key("escape", "back", "clear", "Clear the filter", show=False),
-        LOGIN,
         HELP,
         QUIT,
     ]
@@ -35,7 +45,7 @@ class HistoryScreen(EngineScreen):
         self._runs: list[RunSummary] = []
         self._loaded_at = 0.0
         self._stale = False
-        self._rows = Rows[RunSummary](lambda each: each.run.id, _row, id="runs")
+        self._rows = Rows[RunSummary](lambda each: each.run.id, run_row, id="runs")
 
     def compose(self) -> ComposeResult:
         title = Content.assemble(("rolldeck", "$text-accent"), (" ▸ ", "dim"), ("history", "bold"))
@@ -44,7 +54,7 @@ class HistoryScreen(EngineScreen):
             yield Static(id="columns")
             yield self._rows
         yield self.filter_box("name, model, status or id")
-        yield Footer(compact=True)
+        yield self.footer()
 
     async def load(self) -> None:
         self._runs = await self.engine.runs()
@@ -74,12 +84,32 @@ class HistoryScreen(EngineScreen):
         self.query_one("#columns", Static).update(" " + "".join(cell(n, w) for n, w in headings))
         self.query_one("#history").border_title = f"Runs {len(shown)}"
 
-    def on_row_chosen(self, _: RowChosen) -> None:
-        self.action_open()
+    async def on_row_chosen(self, _: RowChosen) -> None:
+        await self.action_open("open_run")
 
-    def action_open(self) -> None:
+    async def action_open(self, what: str) -> None:
         if chosen := self._rows.current:
-            self.app.push_screen(RunScreen(self.engine, chosen.run.id))
+            await self.app.run_action(f"{what}({chosen.run.id!r})")
+
+    def action_import(self) -> None:
+        self.app.push_screen(import_form(self.engine))
+
+    def action_free_disk(self) -> None:
+        async def free() -> None:
+            freed = sum(each.bytes for each in await self.engine.gc())
+            self.tell(f"Freed {size(freed)}.")
+
+        async def ask() -> None:
+            found = await self.engine.gc(dry_run=True)
+            if not found:
+                self.tell("There is nothing to free.")
+                return
+            listed = [*map(leftover, found[:8]), *[f"and {len(found) - 8} more"] * (len(found) > 8)]
+            loss = "They can no longer be inspected or regraded. Transcripts and verdicts stay."
+            question = Ask("Delete these?", "\n".join([*listed, "", loss]), {"y": "delete"})
+            self.app.push_screen(question, lambda answer: self.send(free()) if answer else None)
+
+        self.send(ask())
 
     def action_back(self) -> None:
         self.clear_filter()
@@ -96,7 +126,7 @@ def _widths(width: int) -> tuple[int, ...]:
     return 13, room * 2 // 5, room - room * 2 // 5, 12, 6, trials, run_id
 
 
-def _row(summary: RunSummary, width: int) -> Line:
+def run_row(summary: RunSummary, width: int) -> Line:
     run, tally = summary.run, summary.tally
     when, name, actor, status, score, trials, run_id = _widths(width)
     numbers = (tally.passed, tally.failed, tally.error, tally.cancelled, tally.pending)

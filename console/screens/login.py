@@ -9,6 +9,8 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from console.screens.base import EngineScreen
+from console.screens.dialogs import Ask, key_hints
 from console.text import one_line, printable
 from engine import DeviceCode, Engine, RolldeckError
 
@@ -28,7 +30,7 @@ class Login(ModalScreen[bool]):
         with Vertical(classes="dialog"):
             yield Static(Content.styled(f"Log in to {one_line(self._provider)}", "bold"))
             yield self._detail
-            yield Static(Content.assemble(("Esc", "bold $text-accent"), " go back"))
+            yield Static(key_hints({}))
 
     def on_mount(self) -> None:
         self.run_worker(self._log_in())
@@ -51,3 +53,21 @@ class Login(ModalScreen[bool]):
                 ". Waiting…",
             )
         )
+
+
+async def choose_login(screen: EngineScreen) -> None:
+    """Log in to the provider that is holding things up, or else ask which."""
+
+    def log_in(provider: str) -> None:
+        dialog = Login(screen.engine, provider)
+        screen.app.push_screen(dialog, lambda done: screen.tell("Logged in.") if done else None)
+
+    names = [each.provider for each in await screen.engine.logins() if each.method == "oauth"]
+    if wanted := screen.login_wanted():
+        log_in(wanted)
+    elif names:
+        answers = {str(number): name for number, name in enumerate(names[:9], 1)}
+        question = Ask("Log in to which provider?", "These have an oauth table.", answers)
+        screen.app.push_screen(question, lambda key: log_in(answers[key]) if key else None)
+    else:
+        screen.tell("No provider has an oauth table in config.toml.")

@@ -1,18 +1,21 @@
 """The dashboard: one run, live or stored."""
 
 import time
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
-from textual.content import Content
-from textual.widgets import Footer, Static
 
 from console.run_commands import RunCommands
-from console.screens.base import HELP, LOGIN, QUIT, TICK, EngineScreen, key
-from console.text import printable
-from console.widgets.attempt import TABS, AttemptPane
+from console.screens.base import TICK
+from console.screens.reader import ReaderScreen
+from console.screens.run_keys import RUN_KEYS
+from console.screens.side_by_side import SideBySideScreen
+from console.widgets.attempt import AttemptPane
+from console.widgets.banner import Banner
 from console.widgets.checkpoints import CheckpointList
 from console.widgets.header import RunHeader
 from console.widgets.provider import ProviderPane
@@ -23,102 +26,61 @@ from engine import (
     Attempt,
     AttemptChanged,
     Engine,
+    Entry,
     Event,
     ProviderStatus,
-    Run,
+    Review,
     RunChanged,
     RunReport,
     TranscriptChanged,
 )
 
-_SHOW_TAB = f"Show a tab: {', '.join(TABS)}"
+_RELOAD = 0.2
+"""The list of trials is rebuilt at most this often. The transcript is not held to it."""
 
 
-_REMEDIES = {
-    "login": "Press l to log in, or p to try again.",
-    "quota": "Add credit, then press p.",
-    "cost": "Press p to raise the limit.",
-    "operator": "Press p to continue.",
-}
+@dataclass(frozen=True)
+class Spot:
+    """Where in a run to open."""
+
+    attempt_id: str
+    position: int
+    text: str = ""
 
 
-def _pause_text(run: Run) -> str | None:
-    if run.pause is None:
-        return None
-    remedy = _REMEDIES[run.pause.reason] if run.status == "running" else "R runs what is left."
-    return f"Paused. {remedy}" + f" ({run.pause.message})" * (run.pause.reason != "operator")
-
-
-class RunScreen(EngineScreen):
+class RunScreen(ReaderScreen):
+    SECTION = "Run"
     AUTO_FOCUS = "#trials"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        key("r", "retry", "retry", "Retry this trial, ahead of the queue"),
-        key("R", "retry_all", "retry all…", "Retry all errors, failures or ungraded trials"),
-        key("c", "cancel", "cancel", "Cancel this trial's attempt"),
-        key("C", "cancel_run", "cancel run", "Cancel the whole run", show=False),
-        key("p", "pause", "pause", "Pause the run, or continue it"),
-        LOGIN,
-        key("slash", "filter", "filter", "Filter trials by name or state"),
-        key("z", "zoom", "zoom", "Give the attempt the whole screen; Enter does too", show=False),
-        key(
-            "tab",
-            "app.focus_next",
-            "next pane",
-            "Next pane; in Reflection, Enter jumps to the turn",
-            show=False,
-        ),
-        *(
-            key(str(at + 1), f"tab({at})", f"{tab} tab", _SHOW_TAB, show=False)
-            for at, tab in enumerate(TABS)
-        ),
-        key(
-            "left_square_bracket",
-            "step(-1)",
-            "earlier attempt",
-            "Step through attempts",
-            show=False,
-        ),
-        key(
-            "right_square_bracket", "step(1)", "later attempt", "Step through attempts", show=False
-        ),
-        key("e", "expand", "expand", "Expand or fold thinking and long output", show=False),
-        key("w", "why", "why", "Show why reflection did or did not fire at each turn", show=False),
-        key("escape", "back", "back", "Leave the zoom, clear the filter, or go back", show=False),
-        key("h", "history", "history", "List all runs; a live one goes on"),
-        HELP,
-        QUIT,
-    ]
+    BINDINGS: ClassVar[list[BindingType]] = RUN_KEYS
 
-    def __init__(self, engine: Engine, run_id: str) -> None:
+    def __init__(self, engine: Engine, run_id: str, spot: Spot | None = None) -> None:
         super().__init__(engine)
         self.run_id = run_id
         self.report: RunReport | None = None
         self.trials = TrialList()
+        self._spot = spot
         self._header = RunHeader(id="header")
+        self._banner = Banner(id="alerts")
         self._pane = AttemptPane(engine)
         self._checkpoints = CheckpointList()
         self._provider = ProviderPane(id="provider")
+        self._vitals = Horizontal(self._checkpoints, self._provider, id="vitals")
         self._status: ProviderStatus | None = None
         self._commands = RunCommands(self)
         self._pinned: Attempt | None = None
-        self._alerts: dict[str, str] = {}
-        self._banner = ""
         self._loaded_at = 0.0
+        self._reload_due = False
 
     def compose(self) -> ComposeResult:
         yield self._header
-        yield Static(id="alerts")
-        with Horizontal(id="body"):
-            yield self.trials
-            yield self._pane
-        with Horizontal(id="vitals"):
-            yield self._checkpoints
-            yield self._provider
-        yield self.filter_box("part of a name, or failed, error, running…")
-        yield Footer(compact=True)
+        yield self._banner
+        yield Horizontal(self.trials, self._pane, id="body")
+        yield self._vitals
+        yield self.filter_box("part of a name, or failed, error, running, flagged…")
+        yield self.footer()
 
     async def load(self) -> None:
-        first = self.report is None
+        first, self._reload_due = self.report is None, False
         self.report = await self.engine.report(self.run_id)
         self._status = await self.engine.provider_status(self.run_id)
         self._loaded_at = time.monotonic()
@@ -126,19 +88,20 @@ class RunScreen(EngineScreen):
             for notice in self.report.run.notices[:3]:
                 self.tell(notice, problem=True)
         self.redraw()
+        if spot := first and self._spot:
+            self.call_after_refresh(self._open_at, spot)
 
     async def take(self, events: list[Event]) -> None:
-        shown = self._pane.attempt
         for event in events:
             if isinstance(event, Alert):
-                self._alert(event)
-        running = self.report is not None and self.report.run.status == "running"
+                self._banner.alert(event)
+        age, shown = time.monotonic() - self._loaded_at, self._pane.attempt
         # A tick moves the clocks on, and finds what another process has done to the run.
-        if any(map(self._concerns, events)) or (
-            running and time.monotonic() - self._loaded_at > TICK
-        ):
-            await self.load()
-        elif shown and TranscriptChanged(shown.id) in events:
+        ticked = self.report is not None and self.report.run.status == "running" and age > TICK
+        if (ticked or any(map(self._concerns, events))) and not self._reload_due:
+            self._reload_due = True
+            self.set_timer(max(_RELOAD - age, 0.001), lambda: self.attempt_to(self.load()))
+        if shown and TranscriptChanged(shown.id) in events:
             await self._show_attempt()
 
     def _concerns(self, event: Event) -> bool:
@@ -146,27 +109,16 @@ class RunScreen(EngineScreen):
             return event.attempt.run_id == self.run_id
         return isinstance(event, RunChanged) and event.run.id == self.run_id
 
-    def _alert(self, alert: Alert) -> None:
-        self._alerts.pop(alert.topic, None)
-        if alert.text:
-            self._alerts[alert.topic] = alert.text
-        self.redraw()
-
-    def _show_banner(self, run: Run) -> None:
-        text = printable("\n".join([*self._alerts.values(), *filter(None, [_pause_text(run)])]))
-        if text != self._banner:
-            self._banner, banner = text, self.query_one("#alerts", Static)
-            banner.update(Content(text))
-            banner.display = bool(text)
-
     def redraw(self) -> None:
-        if self.report:
-            self._header.show_run(self.report, self._status.token if self._status else None)
-            self._show_banner(self.report.run)
-            self.query_one("#vitals").set_class(not self.report.run.spec.model, "unused")
-            self._checkpoints.show_run(self.report)
-            self._provider.show_status(self._status, self.report)
-            self.trials.show_run(self.report, self.filter_text)
+        if report := self.report:
+            self._header.show_run(report, self._status.token if self._status else None)
+            self._banner.show_run(report.run)
+            self._vitals.set_class(
+                not report.run.spec.model or bool(report.run.imported_from), "unused"
+            )
+            self._checkpoints.show_run(report)
+            self._provider.show_status(self._status, report)
+            self.trials.show_run(report, self.filter_text)
             self.call_next(self._show_attempt)
 
     async def _show_attempt(self) -> None:
@@ -179,6 +131,28 @@ class RunScreen(EngineScreen):
         attempt = trial.attempts[pinned.number - 1] if pinned else trial.latest
         await self.attempt_to(self._pane.show_attempt(self.report.run, trial, attempt))
 
+    async def _reveal(self, attempt: Attempt, wanted: Callable[[int, Entry], bool]) -> None:
+        self.clear_filter()
+        self.trials.select(trial_key(attempt))
+        self._pinned = attempt
+        await self._show_attempt()
+        entries = enumerate(self._pane.entries)
+        self._pane.go_to_entry(next((at for at, entry in entries if wanted(at, entry)), 0))
+
+    async def _open_at(self, spot: Spot) -> None:
+        await self._reveal(
+            await self.engine.attempt(spot.attempt_id), lambda at, _: at == spot.position
+        )
+        self._pane.look_for(spot.text)
+
+    def unpin(self) -> None:
+        """Go back to showing each trial's latest attempt."""
+        self._pinned = None
+
+    def login_wanted(self) -> str | None:
+        pause = self.report.run.pause if self.report else None
+        return pause.provider if pause and pause.reason == "login" else None
+
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)
 
@@ -189,42 +163,23 @@ class RunScreen(EngineScreen):
         if event.rows is self.trials:
             self.action_zoom()
         elif found := self._checkpoints.current:
-            attempt, checkpoint = found
-            self.clear_filter()
-            self.trials.select(trial_key(attempt))
-            self._pinned = attempt
-            await self._show_attempt()
-            self._pane.reveal_checkpoint(checkpoint.turn)
+            attempt, turn = found[0], found[1].turn
+            await self._reveal(attempt, lambda _, e: e.turn == turn and isinstance(e.item, Review))
 
-    def action_pause(self) -> None:
-        self._commands.pause()
+    def action_do(self, command: str) -> None:
+        if self.report:
+            getattr(self._commands, command)()
 
-    def action_why(self) -> None:
-        self._pane.toggle_why()
+    async def action_open(self, what: str) -> None:
+        await self.app.run_action(f"{what}({self.run_id!r})")
 
-    def login_wanted(self) -> str | None:
-        pause = self.report.run.pause if self.report else None
-        return pause.provider if pause and pause.reason == "login" else None
-
-    def action_retry(self) -> None:
-        self._pinned = None
-        self._commands.retry()
-
-    def action_retry_all(self) -> None:
-        self._commands.retry_all()
-
-    def action_cancel(self) -> None:
-        self._commands.cancel()
-
-    def action_cancel_run(self) -> None:
-        self._commands.cancel_run()
+    def action_select(self, which: Literal["one", "shown", "cause"]) -> None:
+        self.trials.toggle_selected(which)
+        self.redraw()
 
     def action_zoom(self) -> None:
         self.toggle_class("zoomed")
         self.set_focus(self._pane if self.has_class("zoomed") else self.trials)
-
-    def action_tab(self, index: int) -> None:
-        self._pane.show_tab(TABS[index])
 
     async def action_step(self, by: int) -> None:
         trial, shown = self.trials.current, self._pane.attempt
@@ -233,14 +188,21 @@ class RunScreen(EngineScreen):
             self._pinned = trial.attempts[number - 1] if number < len(trial.attempts) else None
             await self._show_attempt()
 
-    def action_expand(self) -> None:
-        self._pane.toggle_expanded()
+    def action_side_by_side(self) -> None:
+        chosen, shown = self.trials.chosen, self._pane.attempt
+        if len(chosen) == 2:
+            pair = [trial.latest for trial in chosen]
+        elif len(chosen) == 1 and shown and len(chosen[0].attempts) > 1:
+            pair = list(chosen[0].attempts[max(shown.number - 2, 0) :][:2])
+        else:
+            self.tell("Select two trials with Space, or go to one that has two attempts.")
+            return
+        self.app.push_screen(SideBySideScreen(self.engine, *pair))
 
     def action_back(self) -> None:
         if self.has_class("zoomed"):
             self.action_zoom()
+        elif self.trials.clear_selection():
+            self.redraw()
         elif not self.clear_filter():
-            self.action_history()
-
-    def action_history(self) -> None:
-        self.app.pop_screen()
+            self.app.pop_screen()

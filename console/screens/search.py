@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message
-from textual.widgets import Footer, Input, Static
+from textual.widgets import Input, Static
 
 from console.screens.base import EngineScreen, key
 from console.text import Line, cell, clip, printable
@@ -41,6 +41,7 @@ class OpenAt(Message):
 class SearchScreen(EngineScreen):
     """The box keeps the focus, so every letter is part of the query and no key is a letter."""
 
+    SECTION = "Search"
     AUTO_FOCUS = "#query"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("ctrl+o", "open", "open", "Open the transcript at the hit", shown_as="⏎"),
@@ -77,7 +78,7 @@ class SearchScreen(EngineScreen):
         with Vertical(id="results"):
             yield Static(id="columns")
             yield self._rows
-        yield Footer(compact=True)
+        yield self.footer()
 
     async def load(self) -> None:
         self.redraw()

@@ -7,7 +7,6 @@ from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
-from textual.widgets import Footer
 
 from console import words
 from console.analysis_lines import (
@@ -68,7 +67,7 @@ class StatisticsScreen(AnalysisScreen):
                 yield Caption(id="headings")
                 yield self._cells
         yield self.filter_box("part of a task's name")
-        yield Footer(compact=True)
+        yield self.footer()
 
     async def read(self) -> Sequence[Run]:
         report = await self.engine.report(self._run_id)

@@ -1,50 +1,59 @@
-"""The pane that shows one attempt: its transcript, verifier results, log and siblings."""
+"""The pane that shows one attempt, and keeps the reader's place in its transcript."""
 
 import asyncio
+import dataclasses
 from typing import Literal, get_args
 
 from textual.content import Content
 
 from console import attempt_lines, words
+from console.call_lines import Layout
+from console.entry_text import text_of
+from console.plot_lines import plots
 from console.text import Line, clip, one_line
-from console.transcript_lines import Layout, TranscriptLines
+from console.transcript_lines import Landmark, TranscriptLines
 from console.widgets.lines import LineView
 from engine import Attempt, Draft, Engine, Entry, Run, Trial, Verification
 
-Tab = Literal["Transcript", "Verifier", "Logs", "Attempts"]
+Tab = Literal["Transcript", "Verifier", "Logs", "Attempts", "Plots"]
 TABS: tuple[Tab, ...] = get_args(Tab)
 
 
 class AttemptPane(LineView, can_focus=True):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(id="attempt", follow=True)
+    def __init__(self, engine: Engine, *, names_run: bool = False) -> None:
+        super().__init__(follow=True)
+        self.tab: Tab = "Transcript"
+        self.entries: list[Entry] = []
         self._engine = engine
+        self._names_run = names_run
         self._loading = asyncio.Lock()
         self._subject: tuple[Run, Trial, Attempt] | None = None
-        self._entries: list[Entry] = []
         self._draft: Draft | None = None
         self._verification: Verification | None = None
-        self._transcript = TranscriptLines(Layout(0))
-        self._laid_out = 0
-        self._expanded = self._why = False
+        self._layout_wanted = Layout(0)
+        self._transcript = TranscriptLines(self._layout_wanted)
         self._tabs_shown: object = None
-        self.tab: Tab = "Transcript"
 
     @property
     def attempt(self) -> Attempt | None:
         return self._subject[2] if self._subject else None
 
+    @property
+    def turn(self) -> int:
+        """The turn that the reader is at."""
+        return self.entries[self._position()].turn if self.entries else 0
+
     async def show_attempt(self, run: Run, trial: Trial, attempt: Attempt) -> None:
         """Show an attempt, or catch up with the one that is shown."""
         async with self._loading:
             same = self.attempt is not None and self.attempt.id == attempt.id
-            fresh = await self._engine.transcript(attempt.id, len(self._entries) if same else 0)
+            fresh = await self._engine.transcript(attempt.id, len(self.entries) if same else 0)
             if not same:
                 self._forget()
             if attempt.outcome != "pending" and self._verification is None:
                 self._verification = await self._engine.verification(attempt.id)
             self._subject = run, trial, attempt
-            self._entries += fresh.entries
+            self.entries += fresh.entries
             self._draft = fresh.draft
             self.redraw()
 
@@ -53,31 +62,37 @@ class AttemptPane(LineView, can_focus=True):
         self.redraw()
 
     def show_tab(self, tab: Tab) -> None:
-        self.tab = tab
-        self._follows = tab in ("Transcript", "Logs")
-        self.start_over()
+        if tab != self.tab:
+            self.tab, self._follows = tab, tab in ("Transcript", "Logs")
+            self.start_over()
+            self.redraw()
+
+    def toggle(self, setting: Literal["expanded", "why"]) -> None:
+        layout = self._layout_wanted
+        self._layout_wanted = dataclasses.replace(layout, **{setting: not getattr(layout, setting)})
         self.redraw()
 
-    def toggle_expanded(self) -> None:
-        self._expanded = not self._expanded
-        self.redraw()
-
-    def toggle_why(self) -> None:
-        self._why = not self._why
-        self.redraw()
-
-    def reveal_checkpoint(self, turn: int) -> None:
+    def go_to_entry(self, position: int) -> None:
         self.show_tab("Transcript")
-        if (line := self._transcript.checkpoints.get(turn)) is not None:
-            self.jump(max(line - self.size.height // 2, 0))
+        if position < len(self._transcript.starts):
+            self.point_at(self._transcript.starts[position])
+
+    def go_to(self, landmark: Landmark, step: int) -> bool:
+        """Move to the next landmark, or with a negative step the one before. False if none."""
+        self.show_tab("Transcript")
+        starts = self._transcript.starts
+        return self.point_at_next([starts[at] for at in self._transcript.landmarks[landmark]], step)
+
+    def look_for(self, text: str) -> None:
+        """Mark `text`, and open the folds if one hides it."""
+        self.mark_text(text)
+        stored = sum(text_of(each).lower().count(text.lower()) for each in self.entries)
+        hidden = text and self.tab == "Transcript" and stored > len(self.marked_lines())
+        if hidden and not self._layout_wanted.expanded:
+            self.toggle("expanded")
 
     def on_resize(self) -> None:
         self.redraw()
-
-    def _forget(self) -> None:
-        self._subject, self._entries, self._draft, self._verification = None, [], None, None
-        self._transcript, self._laid_out = TranscriptLines(Layout(0)), 0
-        self.start_over()
 
     def redraw(self) -> None:
         if self.line_width <= 0:
@@ -85,7 +100,31 @@ class AttemptPane(LineView, can_focus=True):
         self.set_title(self._title())
         if (self.tab, self.line_width) != self._tabs_shown:
             self._tabs_shown, self.border_subtitle = (self.tab, self.line_width), self._tab_bar()
+        # One cell is kept for the caret.
+        layout = dataclasses.replace(self._layout_wanted, width=self.line_width - 1)
+        moves = layout != self._transcript.layout and self.tab == "Transcript"
+        keep = (
+            self._position() if moves and self._transcript.starts and not self.following else None
+        )
+        self._lay_out(layout)
         self.show(self._content(*self._subject) if self._subject else [])
+        if keep is not None:
+            self.go_to_entry(keep)
+
+    def _position(self) -> int:
+        line = self.place if self.tab == "Transcript" else len(self._transcript.lines)
+        return self._transcript.entry_at(line)
+
+    def _forget(self) -> None:
+        self._subject, self.entries, self._draft, self._verification = None, [], None, None
+        self._transcript = TranscriptLines(self._transcript.layout)
+        self.start_over()
+
+    def _lay_out(self, layout: Layout) -> None:
+        if layout != self._transcript.layout:
+            self._transcript = TranscriptLines(layout)
+        for entry in self.entries[len(self._transcript.starts) :]:
+            self._transcript.add(entry)
 
     def _content(self, run: Run, trial: Trial, attempt: Attempt) -> list[Line]:
         width = self.line_width
@@ -93,23 +132,16 @@ class AttemptPane(LineView, can_focus=True):
             case "Verifier":
                 return attempt_lines.verifier(attempt, self._verification, width)
             case "Logs":
-                return attempt_lines.log(run, attempt, self._entries, width)
+                return attempt_lines.log(run, attempt, self.entries, width)
             case "Attempts":
                 return attempt_lines.attempts(trial, attempt, width)
+            case "Plots":
+                return plots(self.entries, width)
             case "Transcript":
-                lines = self._stored_lines() + self._transcript.tail(self._draft)
+                lines = self._transcript.lines + self._transcript.tail(self._draft)
                 if self._draft or attempt.phase == "tool":
                     return lines
                 return lines + [[]] * bool(lines) + attempt_lines.verdict(attempt, width)
-
-    def _stored_lines(self) -> list[Line]:
-        layout = Layout(self.line_width - 1, self._expanded, self._why)  # Less one for the caret.
-        if layout != self._transcript.layout:
-            self._transcript, self._laid_out = TranscriptLines(layout), 0
-        for entry in self._entries[self._laid_out :]:
-            self._transcript.add(entry)
-        self._laid_out = len(self._entries)
-        return self._transcript.lines
 
     def _title(self) -> str:
         if self._subject is None:
@@ -117,15 +149,19 @@ class AttemptPane(LineView, can_focus=True):
         run, trial, attempt = self._subject
         total = len(trial.attempts)
         detail = f" · attempt {attempt.number}" + (f"/{total}" if total > 1 else "")
-        detail += f" · turn {attempt.turns}" if attempt.turns else ""
-        name = one_line(words.trial_name(attempt, run))
+        detail += f" · turn {attempt.turns}" if attempt.turns and not self._names_run else ""
+        name = one_line(f"{run.name} ▸ " * self._names_run + words.trial_name(attempt, run))
         return clip(name, max(self.line_width - len(detail) - 2, 8)) + detail
 
     def _tab_bar(self) -> Content:
-        numbered = self.line_width > sum(len(tab) + 4 for tab in TABS)
+        """Numbers and names if they fit, else names, else numbers with the open tab's name."""
+        numbered = [f"{number} {tab}" for number, tab in enumerate(TABS, 1)]
+        least = [each if each.endswith(self.tab) else each[0] for each in numbered]
+        choices = (("  ", numbered), (" ", list(TABS)), (" ", least))
+        fitting = (each for each in choices if len(each[0].join(each[1])) < self.line_width - 1)
+        gap, texts = next(fitting, choices[-1])
         labels = []
-        for number, tab in enumerate(TABS, 1):
-            label = Content(f"{number} {tab}" if numbered else tab)
+        for index, (tab, text) in enumerate(zip(TABS, texts, strict=True)):
             style = "bold underline" if tab == self.tab else "$text-muted"
-            labels.append(label.stylize(f"{style} @click=screen.tab({number - 1})"))
-        return Content("  " if numbered else " ").join(labels)
+            labels.append(Content(text).stylize(f"{style} @click=screen.tab({index})"))
+        return Content(gap).join(labels)

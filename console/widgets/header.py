@@ -12,7 +12,7 @@ class RunHeader(LineView, can_focus=False):
     def show_run(self, report: RunReport, token: TokenStatus | None) -> None:
         width, tally = self.line_width, report.tally
         running = sum(words.state(trial.latest) == "running" for trial in report.trials)
-        counts, scores = words.counts(tally, running), words.scores(tally)
+        counts, scores = words.counts(tally, running), words.scores(report, brief=width < 100)
         progress = _progress(report, tally, 24 if width >= _WIDE else 12)
         vitals = _vitals(report, token)
         if width >= _WIDE:
@@ -20,6 +20,8 @@ class RunHeader(LineView, can_focus=False):
             title = _title(report, width - width_of(progress) - 2)
             lines = [spread(title, progress, width), spread(counts, scores, width)]
         else:
+            if width_of(counts + progress[1:]) >= width:
+                counts = words.counts(tally, running, brief=True)
             room = width - width_of(counts) - 1
             while width_of(progress) > room and len(progress) > 1:
                 del progress[0]
@@ -31,7 +33,7 @@ class RunHeader(LineView, can_focus=False):
 
 def _title(report: RunReport, width: int) -> Line:
     run = report.run
-    setting: Line = [(f"  {run.sandbox} ×{run.spec.concurrency}", "muted")]
+    setting: Line = [(f"  {run.sandbox} ×{run.at_once}", "muted")]
     if not run.isolated:
         setting.append((" (no isolation)", "warn"))
     room = width - width_of(setting) - len("rolldeck ▸   ")
@@ -80,5 +82,5 @@ def _outlook(report: RunReport) -> str:
         return "running"
     usual = sum(taken) / len(taken)
     left = [max(usual - each.duration(moment), usual / 10) for each in waiting]
-    seconds = max(sum(left) / report.run.spec.concurrency, *left)
+    seconds = max(sum(left) / report.run.at_once, *left)
     return f"ETA {words.rough_duration(seconds + 1)}"

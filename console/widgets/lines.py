@@ -1,6 +1,7 @@
 """Widgets that draw only the lines in view, so their cost does not grow with their content."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, get_args
 
 from rich.segment import Segment
@@ -12,7 +13,10 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from console.text import Ink, Line
+from console.highlight import colours
+from console.text import Code, Ink, Line
+
+_FOUND = Style(reverse=True)
 
 
 class Inked(ScrollView):
@@ -24,6 +28,7 @@ class Inked(ScrollView):
         super().__init__(id=id)
         self._drawn: LRUCache[object, Strip] = LRUCache(512)
         self._title_shown = ""
+        self._sought: re.Pattern[str] | None = None
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
@@ -38,16 +43,27 @@ class Inked(ScrollView):
         if title != self._title_shown:
             self._title_shown, self.border_title = title, Content(title)
 
-    def draw(self, line: Line, highlight: Style | None = None) -> Strip:
-        key = (self.line_width, highlight, *line)
+    def draw(self, line: Line, *, cursor: bool = False) -> Strip:
+        key = (self.line_width, cursor, self._sought, *line)
         if (strip := self._drawn.get(key)) is None:
-            base = self.rich_style + highlight
-            segments = [Segment(text, base + self._ink(ink) + highlight) for text, ink in line]
-            strip = self._drawn[key] = Strip(segments).adjust_cell_length(self.line_width, base)
+            over = self.get_component_rich_style("ink--cursor", partial=False) if cursor else None
+            behind = Style(bgcolor=over.bgcolor) if over else None
+            segments = list(self._segments(line, behind))
+            strip = Strip(segments).adjust_cell_length(self.line_width, self.rich_style + behind)
+            self._drawn[key] = strip
         return strip
 
-    def _ink(self, ink: Ink) -> Style:
-        return self.get_component_rich_style(f"ink--{ink}")
+    def _segments(self, line: Line, behind: Style | None) -> Iterator[Segment]:
+        for whole, kind in line:
+            sought = self._sought if self._sought and self._sought.search(whole) else None
+            for text, ink in _inked(whole, "plain" if sought and isinstance(kind, Code) else kind):
+                style = self.rich_style + self.get_component_rich_style(f"ink--{ink}") + behind
+                for number, piece in enumerate(sought.split(text) if sought else [text]):
+                    yield Segment(piece, style + _FOUND if number % 2 else style)
+
+
+def _inked(text: str, kind: Ink | Code) -> list[tuple[str, Ink]]:
+    return colours(text, kind) if isinstance(kind, Code) else [(text, kind)]
 
 
 class LineView(Inked):
@@ -57,7 +73,7 @@ class LineView(Inked):
         Binding("j", "scroll_down", show=False),
         Binding("k", "scroll_up", show=False),
         Binding("g", "scroll_home", show=False),
-        Binding("G", "scroll_end", show=False),
+        Binding("G,end", "tail", show=False),
     ]
 
     def __init__(self, *, id: str | None = None, follow: bool = False) -> None:
@@ -65,14 +81,26 @@ class LineView(Inked):
         self._follows = follow
         self._at_tail = True
         self._lines: Sequence[Line] = ()
+        self._pointer: int | None = None
+
+    @property
+    def following(self) -> bool:
+        return self._follows and self._at_tail and self._pointer is None
+
+    @property
+    def place(self) -> int:
+        """The line that the reader is at: the one jumped to, the last at the tail, or the top."""
+        if self._pointer is not None:
+            return self._pointer
+        return len(self._lines) if self.following else self.scroll_offset.y
 
     def show(self, lines: Sequence[Line]) -> None:
         before, self._lines = self._lines, lines
         at_tail = self._at_tail
         self.virtual_size = Size(0, len(lines))
-        if self._follows and at_tail:
-            self.jump(self.max_scroll_y)
         self._at_tail = at_tail
+        if self.following:
+            self.jump(self.max_scroll_y)
         # A token changes one line. Repainting only that is what keeps streaming cheap.
         top = self.scroll_offset.y
         for index in range(top, top + self.size.height):
@@ -82,15 +110,54 @@ class LineView(Inked):
     def jump(self, y: int) -> None:
         self.scroll_to(y=y, animate=False, immediate=True, force=True)
 
+    def point_at(self, line: int) -> None:
+        self.jump(max(line - self.size.height // 4, 0))
+        self._pointer = line
+        self.refresh()
+
+    def point_at_next(self, lines: Sequence[int], step: int) -> bool:
+        """Go to the next of these lines, or the one before, wrapping round. False if none."""
+        if not lines:
+            return False
+        order = lines if step > 0 else lines[::-1]
+        self.point_at(next((each for each in order if (each - self.place) * step > 0), order[0]))
+        return True
+
+    def mark_text(self, text: str) -> None:
+        self._sought = re.compile(f"({re.escape(text)})", re.IGNORECASE) if text else None
+        self.refresh()
+
+    def marked_lines(self) -> list[int]:
+        """Lines where the marked text starts, even if wrapping has carried its end to the next."""
+        if self._sought is None:
+            return []
+        texts = ["".join(text for text, _ in line) for line in self._lines]
+        rests = [line[-1][0] if line else "" for line in self._lines[1:]] + [""]
+        return [
+            at
+            for at, (text, rest) in enumerate(zip(texts, rests, strict=False))
+            if any(
+                (found := self._sought.search(text + gap + rest)) and found.start() < len(text)
+                for gap in ("", " ")
+            )
+        ]
+
     def start_over(self) -> None:
         """Forget the reader's place, for new content."""
         self.jump(0)
-        self._at_tail = True
+        self._at_tail, self._pointer = True, None
+        self.refresh()
+
+    def action_tail(self) -> None:
+        self.jump(self.max_scroll_y)
+        self._at_tail, self._pointer = True, None
+        self.refresh()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
-        self._at_tail = new_value >= self.max_scroll_y
+        self._at_tail, self._pointer = new_value >= self.max_scroll_y, None
 
     def render_line(self, y: int) -> Strip:
         index = self.scroll_offset.y + y
-        return self.draw(self._lines[index] if index < len(self._lines) else [])
+        line = self._lines[index] if index < len(self._lines) else []
+        return self.draw(line, cursor=index == self._pointer)

@@ -57,7 +57,11 @@ def _sparkline(values: Sequence[float]) -> str:
 
 def _spending(report: RunReport) -> list[Line]:
     attempts = [each for trial in report.trials for each in trial.attempts if each.turns]
-    uses = {"agent": [a.usage for a in attempts], "judge": [a.judge_usage for a in attempts]}
+    uses = {
+        "agent": [each.usage for each in attempts],
+        "judge": [each.judge_usage for each in attempts],
+        "sub-calls": [each.sub_usage for each in attempts],
+    }
     totals = {who: sum(each[1:], each[0]) for who, each in uses.items() if each}
     return [
         [(f"{who} ", "muted"), (words.spending(usage), "plain")]

@@ -43,13 +43,13 @@ class Rows(Inked, Generic[Item], can_focus=True):
         super().__init__(id=id)
         self._key = key
         self._row = row
-        self._items: Sequence[Item] = ()
+        self.items: Sequence[Item] = ()
         self._cursor = 0
         self._when_empty = ""
 
     @property
     def current(self) -> Item | None:
-        return self._items[self._cursor] if self._items else None
+        return self.items[self._cursor] if self.items else None
 
     @property
     def shows_cursor(self) -> bool:
@@ -61,7 +61,7 @@ class Rows(Inked, Generic[Item], can_focus=True):
     def show(self, items: Sequence[Item], when_empty: str = "") -> None:
         before = self.current
         in_view = 0 <= self._cursor - self.scroll_offset.y < max(self.size.height, 1)
-        self._items, self._when_empty = items, when_empty
+        self.items, self._when_empty = items, when_empty
         self.virtual_size = Size(0, len(items))
         found = None if before is None else self._index_of(self._key(before))
         self._place(found or 0, reveal=in_view or found is None)
@@ -71,10 +71,10 @@ class Rows(Inked, Generic[Item], can_focus=True):
             self.action_move(index - self._cursor)
 
     def _index_of(self, key: Hashable) -> int | None:
-        return next((at for at, item in enumerate(self._items) if self._key(item) == key), None)
+        return next((at for at, item in enumerate(self.items) if self._key(item) == key), None)
 
     def _place(self, index: int, reveal: bool = True) -> None:
-        self._cursor = max(min(index, len(self._items) - 1), 0)
+        self._cursor = max(min(index, len(self.items) - 1), 0)
         if reveal and self.size.height:
             row = Region(0, self._cursor, 1, 1)
             self.scroll_to_region(row, animate=False, immediate=True, force=True)
@@ -88,25 +88,25 @@ class Rows(Inked, Generic[Item], can_focus=True):
         self.action_move(pages * self.size.height)
 
     def action_choose(self) -> None:
-        if self._items:
+        if self.items:
             self.post_message(RowChosen(self))
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset and (index := offset.y + self.scroll_offset.y) < len(self._items):
+        if offset and (index := offset.y + self.scroll_offset.y) < len(self.items):
             self.action_move(index - self._cursor)
             if event.chain == 2:
                 self.action_choose()
 
     def render_line(self, y: int) -> Strip:
         index, width = self.scroll_offset.y + y, self.line_width
-        if not self._items:
+        if not self.items:
             hint = paragraph(self._when_empty, "muted", width, (" ", "plain"))
             return self.draw(hint[y] if y < len(hint) else [])
-        if index >= len(self._items):
+        if index >= len(self.items):
             return self.draw([])
-        row = self._row(self._items[index], width - 2)
+        row = self._row(self.items[index], width - 2)
         if index != self._cursor or not self.shows_cursor:
             return self.draw([(" ", "plain"), *row])
         # The arrow marks the cursor where there is no colour.
-        return self.draw([("▸", "strong"), *row], self.get_component_rich_style("ink--cursor"))
+        return self.draw([("▸", "strong"), *row], cursor=True)

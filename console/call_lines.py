@@ -1,0 +1,119 @@
+"""How a tool call and its result look: commands as commands, and edits as diffs."""
+
+import difflib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from console import words
+from console.highlight import code_in
+from console.text import Code, Ink, Line, Span, one_line, paragraph
+from engine import ToolCall, ToolResult
+
+INDENT: Span = ("  ", "plain")
+FOLDED_LINES = 12
+
+# Agents name the same arguments differently.
+_SYNONYMS = {
+    "command": ("command", "cmd", "keystrokes"),
+    "path": ("path", "filePath", "file_path"),
+    "old": ("old", "oldString", "old_string", "old_str"),
+    "new": ("new", "newString", "new_string", "new_str"),
+    "content": ("content", "file_text"),
+}
+_DIFF_INKS: dict[str, Ink] = {"+": "good", "-": "bad"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    width: int
+    expanded: bool = False
+    why: bool = False
+
+    def fold(self, lines: list[Line], keep: int = FOLDED_LINES) -> list[Line]:
+        if self.expanded or len(lines) <= keep + 1:
+            return lines
+        tail = keep // 3
+        hidden: Line = [INDENT, (f"… {len(lines) - keep:,} more lines (e expands)", "muted")]
+        return [*lines[: keep - tail], hidden, *lines[len(lines) - tail :]]
+
+    def block(self, text: str, ink: Ink | Code, lead: Span = INDENT) -> list[Line]:
+        return paragraph(text.strip("\n"), ink, self.width, lead)
+
+    def barred(self, text: str, ink: Ink | Code, bar: Span) -> list[Line]:
+        """With `bar` before every line."""
+        return [[bar, line[1]] for line in paragraph(text, ink, self.width, bar)]
+
+    def rule(self, title: str, detail: str = "") -> list[Line]:
+        ending = f" {detail}" if detail and len(title + detail) + 6 < self.width else ""
+        dashes = "─" * (self.width - len(title) - len(ending) - 1)
+        return [[(title, "strong"), (f" {dashes}{ending}", "muted")]]
+
+
+def call_lines(call: ToolCall, layout: Layout) -> list[Line]:
+    given = _arguments(call)
+    known = {
+        meaning: given[name]
+        for meaning, names in _SYNONYMS.items()
+        for name in names
+        if name in given
+    }
+    if "command" in known and "path" not in known:
+        return layout.fold(layout.block(known["command"], "strong", ("$ ", "accent")))
+    lead: Span = (f"{one_line(call.name)[:24]} ", "accent")
+    if "path" in known and "old" in known:
+        body = diff_lines(_edit_diff(known["old"], known.get("new", "")), layout)
+    elif "path" in known and "content" in known:
+        body = layout.barred(known["content"].strip("\n"), code_in(known["path"]), ("+ ", "good"))
+    elif given.keys() == {"code"}:
+        return [[lead], *layout.fold(layout.block(given["code"], Code("x.py")))]
+    else:
+        named = (v if k in _SYNONYMS["path"] else f"{k}={v}" for k, v in given.items())
+        return layout.fold(
+            layout.block(", ".join(named) or call.arguments.strip("{}"), "strong", lead)
+        )
+    return layout.block(known["path"], "strong", lead) + layout.fold(body)
+
+
+def result_lines(call: ToolCall | None, result: ToolResult, layout: Layout) -> list[Line]:
+    text = result.text.removesuffix(f"[exit code {result.exit_code}]")
+    ink: Ink | Code = "bad" if result.is_error and result.exit_code is None else "muted"
+    if call and call.name == "read" and not result.is_error:
+        ink = code_in(_arguments(call).get("path", ""))
+    lines = layout.fold(layout.block(text, ink)) if text.strip() and text != "[no output]" else []
+    if result.exit_code is not None:
+        ending: Span = (f"exit {result.exit_code}", "bad" if result.is_error else "good")
+        lines.append([("  ↳ ", "muted"), ending, (f" · {words.duration(result.seconds)}", "muted")])
+    return lines
+
+
+def diff_lines(diff: list[str], layout: Layout) -> list[Line]:
+    """The body of a unified diff."""
+    lines: list[Line] = []
+    for line in diff:
+        ink = _DIFF_INKS.get(line[:1], "muted")
+        hunk = line.startswith("@@")
+        lines += (
+            layout.block(line, "accent")
+            if hunk
+            else layout.barred(line[1:], ink, (f"{line[:1]} ", ink))
+        )
+    return lines
+
+
+def _edit_diff(old: str, new: str) -> list[str]:
+    diff = difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=2)
+    return [" …" if line.startswith("@@") else line for line in list(diff)[3:]]
+
+
+def _arguments(call: ToolCall) -> dict[str, str]:
+    """As much of the arguments as has arrived."""
+    try:
+        value: Any = from_json(call.arguments, allow_partial="trailing-strings")
+    except ValueError:
+        return {}
+    if not isinstance(value, dict):
+        return {}
+    return {k: v if isinstance(v, str) else json.dumps(v) for k, v in value.items()}

@@ -1,0 +1,35 @@
+"""The list of a run's audit flags, each of which leads to its turn."""
+
+from collections.abc import Callable
+
+from console.screens.base import EngineScreen
+from console.screens.dialogs import Pick
+from console.screens.run import Spot
+from console.text import Line, cell
+from engine import Attempt, Flag
+
+
+async def choose_flag(screen: EngineScreen, run_id: str, show: Callable[[Spot], None]) -> None:
+    engine = screen.engine
+    trials = (await engine.report(run_id)).trials
+    found = [(each, flag) for trial in trials for each in trial.attempts for flag in each.flags]
+
+    async def go_to(chosen: tuple[Attempt, Flag] | None) -> None:
+        if chosen:
+            attempt, flag = chosen
+            turns = [each.turn for each in (await engine.transcript(attempt.id)).entries]
+            show(Spot(attempt.id, turns.index(flag.turn) if flag.turn in turns else 0))
+
+    if found:
+        screen.app.push_screen(Pick("Audit flags. None changes a verdict", found, _row), go_to)
+    else:
+        screen.tell("No attempt looked for the grader or the solution, or wrote to a reward file.")
+
+
+def _row(found: tuple[Attempt, Flag], width: int) -> Line:
+    attempt, flag = found
+    return [
+        (cell(attempt.task, 18) + f" turn {flag.turn:<4}", "plain"),
+        (cell(flag.label, 24), "warn"),
+        (cell(flag.evidence, width - 52), "muted"),
+    ]

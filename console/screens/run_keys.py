@@ -1,0 +1,82 @@
+"""The dashboard's keys. `do(NAME)` calls that method of RunCommands."""
+
+from textual.binding import BindingType
+
+from console.screens.base import HELP, QUIT, key
+
+_STEP = "Step through this trial's attempts"
+_CONCURRENCY = "Run more or fewer attempts at once"
+
+RUN_KEYS: list[BindingType] = [
+    key("r", "do('retry')", "retry", "Retry the selection, or this trial, ahead of the queue"),
+    key("R", "do('retry_all')", "retry all…", "Retry all errors, failures or ungraded trials"),
+    key(
+        "W", "do('retry_with')", "retry with…", "Retry with another model or more time", show=False
+    ),
+    key("c", "do('cancel')", "cancel", "Cancel the selection, or this trial"),
+    key("C", "do('cancel_run')", "cancel run", "Cancel the whole run", show=False),
+    key("i", "do('inspect')", "inspect", "Inspect the sandbox: files, changes, processes"),
+    key("s", "do('shell')", "shell", "Open a shell in the sandbox; other trials go on"),
+    key("m", "do('message')", "message", "Send the agent a message", show=False),
+    key("K", "do('kill')", "kill command", "Kill the agent's current command", show=False),
+    key("F", "do('finish')", "grade now", "Stop the agent and grade its work now", show=False),
+    key(
+        "V",
+        "do('regrade')",
+        "regrade",
+        "Grade the kept files again, with today's tests",
+        show=False,
+    ),
+    key("p", "do('pause')", "pause", "Pause the run, or continue it", show=False),
+    key("plus", "do('faster')", "more at once", _CONCURRENCY, show=False),
+    key("minus", "do('slower')", "fewer at once", _CONCURRENCY, show=False),
+    key("space", "select('one')", "select", "Select this trial", show=False),
+    key("a", "select('shown')", "select all", "Select all that the filter shows", show=False),
+    key(
+        "A", "select('cause')", "select by cause", "Select all with this trial's cause", show=False
+    ),
+    key("slash", "filter", "filter", "Filter trials by name, state or cause"),
+    key("z", "zoom", "zoom", "Give the attempt the whole screen; Enter does too", show=False),
+    key(
+        "tab",
+        "app.focus_next",
+        "next pane",
+        "Next pane; Enter in Reflection jumps to the turn",
+        show=False,
+    ),
+    key("left_square_bracket", "step(-1)", "earlier attempt", _STEP, show=False),
+    key("right_square_bracket", "step(1)", "later attempt", _STEP, show=False),
+    key(
+        "d",
+        "side_by_side",
+        "side by side",
+        "Two selected trials, or two attempts, side by side",
+        show=False,
+    ),
+    key(
+        "S",
+        "open('statistics')",
+        "statistics",
+        "Scores, interval, flaky tasks and causes",
+        show=False,
+    ),
+    key("equals_sign", "open('compare')", "compare", "Compare with another run", show=False),
+    key(
+        "exclamation_mark",
+        "open('audit')",
+        "audit",
+        "List attempts that looked for the grader",
+        show=False,
+    ),
+    key("E", "open('export')", "export", "Export this run", show=False),
+    key(
+        "escape",
+        "back",
+        "back",
+        "Leave the zoom, clear the selection or filter, or go back",
+        show=False,
+    ),
+    key("h", "app.history", "history", "List all runs; a live one goes on"),
+    HELP,
+    QUIT,
+]

@@ -1,0 +1,159 @@
+"""Looking inside a sandbox, live or kept: its files, what changed, and its processes."""
+
+import asyncio
+import posixpath
+from typing import ClassVar, Literal
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+from textual.content import Content
+from textual.widgets import Static
+
+from console import sandbox_lines
+from console.screens.base import BACK, HELP, QUIT, EngineScreen, key
+from console.shell import suspended_shell
+from console.text import Line, cell, one_line, paragraph
+from console.widgets.lines import LineView
+from console.widgets.rows import CursorMoved, RowChosen, Rows
+from engine import Attempt, Engine, Event, FileInfo, Inspector, RolldeckError
+
+View = Literal["files", "changes", "processes"]
+
+
+class SandboxScreen(EngineScreen):
+    SECTION = "Sandbox"
+    AUTO_FOCUS = "#files"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("1", "view('files')", "files", "Files; Enter opens or closes a folder"),
+        key("2", "view('changes')", "changes", "What changed in the workdir since the start"),
+        key("3", "view('processes')", "processes", "Processes, memory and cpu"),
+        key(
+            "backspace,u", "up", "up", "Start the tree one folder higher", show=False, shown_as="u"
+        ),
+        key("r", "reload", "reload", "Look again"),
+        key("s", "shell", "shell", "Open a shell in the sandbox"),
+        BACK,
+        HELP,
+        QUIT,
+    ]
+
+    def __init__(self, engine: Engine, attempt: Attempt) -> None:
+        super().__init__(engine)
+        self._attempt = attempt
+        self._inspector: Inspector | None = None
+        self._view: View = "files"
+        self._root = ""
+        self._open: dict[str, list[FileInfo]] = {}
+        self._files = Rows[FileInfo](lambda each: each.path, self._file_row, id="files")
+        self._detail = LineView(id="detail")
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="title")
+        with Horizontal(id="body"):
+            yield self._files
+            yield self._detail
+        yield self.footer()
+
+    async def load(self) -> None:
+        self._name_screen("opening…")
+        self.run_worker(self._hold_open(), group="inspector")
+
+    async def _hold_open(self) -> None:
+        try:
+            async with self.engine.inspect(self._attempt.id) as inspector:
+                self._inspector, self._root = inspector, inspector.workdir
+                self._name_screen(
+                    "live" if inspector.live else "a copy of its files before grading"
+                )
+                self.action_reload()
+                await asyncio.Event().wait()
+        except RolldeckError as error:
+            self._name_screen("not available")
+            self._say(str(error))
+
+    async def take(self, events: list[Event]) -> None:
+        busy = any(each.group == "look" and not each.is_finished for each in self.workers)
+        if self._view == "processes" and not busy:
+            self._look()
+
+    def _name_screen(self, state: str) -> None:
+        name = f"{one_line(self._attempt.task)} · attempt {self._attempt.number}"
+        title = Content.assemble(("sandbox", "$text-accent"), " ▸ ", (name, "bold"), f"  {state}")
+        self.query_one("#title", Static).update(title)
+
+    def _say(self, text: str) -> None:
+        self._detail.show(paragraph(text, "muted", self._detail.line_width))
+
+    def _look(self, folders: tuple[str, ...] = ()) -> None:
+        """Read these folders and then what the view shows, in place of any earlier look."""
+        if self._inspector:
+            self.run_worker(self._read(self._inspector, folders), group="look", exclusive=True)
+
+    async def _read(self, inspector: Inspector, folders: tuple[str, ...]) -> None:
+        try:
+            for folder in folders:
+                self._open[folder] = await inspector.files(folder)
+            self._files.set_title(one_line(self._root))
+            self._files.show(self._tree(self._root), "Empty.")
+            self._detail.show(await self._detail_lines(inspector))
+        except RolldeckError as error:
+            self._say(str(error))
+
+    async def _detail_lines(self, inspector: Inspector) -> list[Line]:
+        detail, chosen = self._detail, self._files.current
+        if self._view == "processes":
+            detail.set_title("Processes")
+            return sandbox_lines.processes(await inspector.activity(), detail.line_width)
+        if self._view == "changes":
+            detail.set_title("Changes since the start")
+            self._say("Comparing with a fresh sandbox…")
+            return sandbox_lines.changes(await inspector.changes(), detail.line_width)
+        detail.set_title(one_line(posixpath.basename(chosen.path)) if chosen else "")
+        if chosen is None or chosen.kind != "file":
+            return []
+        return sandbox_lines.preview(
+            chosen, await inspector.preview(chosen.path), detail.line_width
+        )
+
+    def _tree(self, folder: str) -> list[FileInfo]:
+        return [
+            row for each in self._open.get(folder, []) for row in (each, *self._tree(each.path))
+        ]
+
+    def _file_row(self, file: FileInfo, width: int) -> Line:
+        indent = "  " * posixpath.relpath(file.path, self._root).count("/")
+        name, room = posixpath.basename(file.path), width - len(indent) - 2
+        if file.kind == "folder":
+            sign = "- " if file.path in self._open else "+ "
+            return [(indent + sign, "muted"), (cell(f"{name}/", room), "accent")]
+        size = sandbox_lines.size(file.size) if file.kind == "file" else ""
+        return [(f"{indent}  {cell(name, room - 9)}", "plain"), (f"{size:>9}", "muted")]
+
+    def on_cursor_moved(self, _: CursorMoved) -> None:
+        self._detail.start_over()
+        self._look()
+
+    def on_row_chosen(self, _: RowChosen) -> None:
+        chosen = self._files.current
+        if chosen and chosen.kind == "folder":
+            self._look((chosen.path,) if self._open.pop(chosen.path, None) is None else ())
+        else:
+            self.set_focus(self._detail)
+
+    def action_view(self, view: View) -> None:
+        self._view, self._files.display = view, view == "files"
+        self.set_focus(self._files if view == "files" else self._detail)
+        self._detail.start_over()
+        self.call_after_refresh(self._look)
+
+    def action_up(self) -> None:
+        self._root = posixpath.dirname(self._root)
+        self._look((self._root,))
+
+    def action_reload(self) -> None:
+        self._look(tuple({self._root, *self._open}))
+
+    def action_shell(self) -> None:
+        if self._inspector:
+            self.run_worker(self.attempt_to(suspended_shell(self.app, self._inspector)))

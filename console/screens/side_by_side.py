@@ -1,0 +1,46 @@
+"""Two attempts next to each other."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal
+
+from console.screens.base import BACK, HELP, QUIT, key
+from console.screens.reader import ReaderScreen
+from console.widgets.attempt import AttemptPane
+from console.widgets.trials import trial_key
+from engine import Attempt, Engine, Event
+
+
+class SideBySideScreen(ReaderScreen):
+    SECTION = "Side by side"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("tab", "app.focus_next", "other side", "Move to the other attempt"),
+        BACK,
+        HELP,
+        QUIT,
+    ]
+
+    def __init__(self, engine: Engine, first: Attempt, second: Attempt) -> None:
+        super().__init__(engine)
+        two_runs = first.run_id != second.run_id
+        self._sides = [(AttemptPane(engine, names_run=two_runs), each) for each in (first, second)]
+
+    def compose(self) -> ComposeResult:
+        with Horizontal(id="body"):
+            yield from (pane for pane, _ in self._sides)
+        yield self.footer()
+
+    async def load(self) -> None:
+        for pane, attempt in self._sides:
+            fresh = pane.attempt is None
+            report = await self.engine.report(attempt.run_id)
+            trial = next(each for each in report.trials if trial_key(each) == trial_key(attempt))
+            await pane.show_attempt(report.run, trial, trial.attempts[attempt.number - 1])
+            if fresh and attempt.phase == "ended":
+                pane.go_to("turn", 1)
+
+    async def take(self, events: list[Event]) -> None:
+        if any(pane.attempt and pane.attempt.phase != "ended" for pane, _ in self._sides):
+            await self.load()

@@ -1,0 +1,34 @@
+"""The line that appears when work is held up and needs the operator."""
+
+from textual.content import Content
+from textual.widgets import Static
+
+from console.text import printable
+from engine import Alert, Run
+
+_REMEDIES = {
+    "login": "Press l to log in, or p to try again.",
+    "quota": "Add credit, then press p.",
+    "cost": "Press p to raise the limit.",
+    "operator": "Press p to continue.",
+}
+
+
+class Banner(Static):
+    def __init__(self, *, id: str) -> None:
+        super().__init__(id=id)
+        self._texts: dict[str, str | None] = {}
+
+    def alert(self, alert: Alert) -> None:
+        if self._texts.get(alert.topic) != alert.text:
+            self._texts[alert.topic] = alert.text
+            text = "\n".join(filter(None, self._texts.values()))
+            self.update(Content(printable(text)))
+            self.display = bool(text)
+
+    def show_run(self, run: Run) -> None:
+        text = None
+        if pause := run.pause:
+            remedy = _REMEDIES[pause.reason] if run.status == "running" else "R runs what is left."
+            text = f"Paused. {remedy}" + f" ({pause.message})" * (pause.reason != "operator")
+        self.alert(Alert("pause", text))
