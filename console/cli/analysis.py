@@ -43,7 +43,8 @@ def compare(
 
     async def read(engine: Engine) -> Comparison:
         first, second = await engine.report(a), await engine.report(b)
-        return compared(first, second)
+        tasks = [await engine.tasks(each.run.id) for each in (first, second)]
+        return compared(first, second, *tasks)
 
     found = session.query(read)
     if found.a.id == found.b.id:

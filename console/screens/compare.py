@@ -66,7 +66,7 @@ class CompareScreen(AnalysisScreen):
     async def read(self) -> Sequence[Run]:
         a, b = [await self.engine.report(each) for each in self._ids]
         self._ids = a.run.id, b.run.id
-        self._found = compare(a, b)
+        self._found = compare(a, b, *[await self.engine.tasks(each) for each in self._ids])
         flips = self._found.flips
         self._longest_name = max((cell_len(each.task) for each in flips), default=0)
         self._longest_result = max((len(result_span(r)[0]) for f in flips for r in f), default=0)

@@ -188,7 +188,7 @@ async def test_stats_adds_the_grid_for_several_runs(filled):
 
 async def test_compare_prints_words_or_json(filled):
     found = (await rolldeck("compare", "before", "after", "--json")).json
-    assert found["conclusion"] == "within_noise"
+    assert (found["conclusion"], found["changed"]) == ("within_noise", ["boot-vm"])
     assert (found["only_a"], found["only_b"]) == (["retired"], [ODD_NAME])
     assert {"name": "max_turns", "a": None, "b": 50} in found["settings"]
     text = (await rolldeck("compare", "before", "after")).stdout
