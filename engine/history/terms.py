@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from pydantic_core import from_json
 
-from engine.messages import AssistantMessage, Entry, Message, ToolCall
+from engine.messages import AssistantMessage, Entry, Message, SubCall, ToolCall
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul. Each of their characters is a term.
 _UNSPACED = (
@@ -31,12 +31,15 @@ _MOST_PHRASES = 32
 
 def searchable(entry: Entry) -> str:
     """An entry as a person reads it. Empty for what is not part of the conversation."""
-    item = entry.item
+    return _COLOURS.sub("", "\n".join(filter(None, _texts(entry.item))))
+
+
+def _texts(item: object) -> list[str]:
+    if isinstance(item, SubCall):
+        return [text for each in (*item.asked, item.reply) for text in _texts(each)]
     if isinstance(item, AssistantMessage):
-        parts = [*map(_as_typed, item.tool_calls), item.text, item.reasoning or ""]
-    else:
-        parts = [item.text] if isinstance(item, Message) else []
-    return _COLOURS.sub("", "\n".join(filter(None, parts)))
+        return [*map(_as_typed, item.tool_calls), item.text, item.reasoning or ""]
+    return [item.text] if isinstance(item, Message) else []
 
 
 def _as_typed(call: ToolCall) -> str:

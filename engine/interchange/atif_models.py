@@ -85,6 +85,7 @@ class Trajectory(Extensible):
     notes: Text = ""
     final_metrics: FinalMetrics = FinalMetrics()
     continued_trajectory_ref: Text = ""
+    subagent_trajectories: list["Trajectory"] = Field(default_factory=list)
 
     @field_validator("schema_version")
     @classmethod

@@ -1,17 +1,27 @@
 """ATIF trajectories as attempts."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from engine.errors import InputError
-from engine.interchange.atif_models import Step, Trajectory
+from engine.interchange.atif_models import Step, SubagentReference, Trajectory
 from engine.interchange.conversation import Conversation, text_of, tool_call
 from engine.interchange.found import FoundRun, found_attempt, graded, total
 from engine.interchange.native import Native, native_runs
 from engine.interchange.source import Source, checked, inside
-from engine.messages import AssistantMessage, Note, SystemMessage, ToolResult, Usage, UserMessage
+from engine.messages import (
+    AssistantMessage,
+    Message,
+    Note,
+    SubCall,
+    SystemMessage,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
 from engine.text import shorten
 
 Chain = dict[Path, Trajectory]
@@ -55,7 +65,7 @@ def task_name(path: Path) -> str:
 
 
 def read_chain(source: Source, path: Path, document: Any) -> Chain:
-    chain, seen = {path: checked(Trajectory, document, path)}, {_real(path)}
+    chain, seen = {path: _load(source, path, document)}, {_real(path)}
     while reference := chain[path].continued_trajectory_ref:
         place = f"{path}: continued_trajectory_ref"
         try:
@@ -67,7 +77,7 @@ def read_chain(source: Source, path: Path, document: Any) -> Chain:
         if not os.path.lexists(path):
             raise InputError(f"{place}: there is no {path}")
         seen.add(_real(path))
-        chain[path] = checked(Trajectory, source.json(path), path)
+        chain[path] = _load(source, path, source.json(path))
     return chain
 
 
@@ -78,11 +88,26 @@ def _real(path: Path) -> str:
 def _referred_to(chain: Chain) -> Iterator[str]:
     yield from map(_real, list(chain)[1:])
     for path, trajectory in chain.items():
-        for step in trajectory.steps:
-            for result in step.observation.results:
-                names = (each.trajectory_path for each in result.subagent_trajectory_ref)
-                others = {_real(path.parent / name) for name in names if name.isprintable()}
-                yield from others - {_real(path)}
+        yield from map(_real, _subagent_files(path, trajectory).values())
+
+
+def _subagent_files(path: Path, trajectory: Trajectory) -> dict[str, Path]:
+    """Those that are there. A reference may also be a URL, or a path on another machine."""
+    files = {}
+    for name in (each.trajectory_path for step in trajectory.steps for each in _references(step)):
+        with contextlib.suppress(InputError, OSError):
+            if (file := inside(path.parent, name)).is_file() and _real(file) != _real(path):
+                files[name] = file
+    return files
+
+
+def _load(source: Source, path: Path, document: Any) -> Trajectory:
+    """Subagents in files of their own are embedded, under the name that refers to them."""
+    trajectory = checked(Trajectory, document, path)
+    for name, file in _subagent_files(path, trajectory).items():
+        subagent = checked(Trajectory, source.json(file), file)
+        trajectory.subagent_trajectories.append(subagent.model_copy(update={"trajectory_id": name}))
+    return trajectory
 
 
 def add_chain(conversation: Conversation, chain: Chain) -> dict[str, Any]:
@@ -92,13 +117,17 @@ def add_chain(conversation: Conversation, chain: Chain) -> dict[str, Any]:
     for number, trajectory in enumerate(parts):
         if trajectory.notes:
             conversation.add(Note(text=trajectory.notes))
+        subagents = {each.trajectory_id: each for each in trajectory.subagent_trajectories}
         for step in trajectory.steps:
             text = text_of(step.message)
             if not (number and step.is_copied_context):
                 _add_step(conversation, step, text)
+                _add_subagents(conversation, step, subagents)
             elif (step.source, text) not in seen:  # What was handed over, and so not a turn.
                 conversation.add(UserMessage(kind="compaction", text=text), step.timestamp)
             seen.add((step.source, text))
+        for name, subagent in subagents.items():  # No step refers to these.
+            _add_sub_calls(conversation, name, subagent)
     steps = [step for trajectory in parts for step in trajectory.steps]
     return {"usage": _usage(parts, steps), "compactions": sum(map(_is_compaction, steps))}
 
@@ -141,10 +170,33 @@ def _add_results(conversation: Conversation, step: Step) -> None:
         outputs[:0] = [("", "")] * (len(step.tool_calls) - len(outputs))
     for call_id, text in sorted(outputs, key=lambda each: not each[0]):  # Ids have first claim.
         conversation.add(ToolResult(call_id=call_id, name="observation", text=text), step.timestamp)
-    for result in step.observation.results:
-        for each in result.subagent_trajectory_ref:
-            name = each.trajectory_path or each.trajectory_id or each.session_id
-            conversation.add(Note(text=f"A subagent's trajectory was not imported: {name}"))
+
+
+def _references(step: Step) -> list[SubagentReference]:
+    return [each for result in step.observation.results for each in result.subagent_trajectory_ref]
+
+
+def _add_subagents(conversation: Conversation, step: Step, left: dict[str, Trajectory]) -> None:
+    for each in _references(step):
+        name = each.trajectory_id if each.trajectory_id in left else each.trajectory_path
+        if name in left:
+            _add_sub_calls(conversation, name, left.pop(name))
+        elif name:
+            conversation.add(Note(text=f"A subagent's trajectory is not here: {name}"))
+
+
+def _add_sub_calls(conversation: Conversation, caller: str, subagent: Trajectory) -> None:
+    inner = Conversation()
+    for step in subagent.steps:
+        if not step.is_copied_context:
+            _add_step(inner, step, text_of(step.message))
+    asked: list[Message] = []
+    for entry in inner.entries(None):
+        if isinstance(entry.item, AssistantMessage):
+            conversation.add(SubCall(caller=caller, asked=tuple(asked), reply=entry.item), entry.at)
+            asked = []
+        elif isinstance(entry.item, Message):
+            asked.append(entry.item)
 
 
 def own_record(chain: Chain) -> Native | None:

@@ -1,7 +1,7 @@
 """An attempt as an ATIF trajectory.
 
 ATIF refuses unknown fields, so what it has no place for goes under `extra.rolldeck`: on a step or
-a result, the rest of its entry; at the root, the attempt and the entries that the model never saw.
+a result, the rest of its entry; at the root, the attempt and the entries that are not messages.
 """
 
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from engine.interchange.atif_models import VERSION
 from engine.interchange.native import Native
-from engine.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage
+from engine.messages import AssistantMessage, Message, SubCall, ToolCall, ToolResult, Usage
 
 Json = dict[str, Any]
 
@@ -21,9 +21,12 @@ _SOURCES = {"system": "system", "user": "user", "assistant": "agent"}
 def trajectory(record: Native) -> Json:
     own = record.to_json()
     steps: list[Json] = []
+    subagents: dict[str, list[Json]] = {}
     unseen = []
     for position, (entry, dumped) in enumerate(zip(record.entries, own["entries"], strict=True)):
         item, rest = entry.item, dumped | {"position": position}
+        if isinstance(item, SubCall):
+            _add_sub_call(subagents, item, entry.at, steps)
         if not isinstance(item, Message) or (isinstance(item, ToolResult) and not steps):
             unseen.append(rest)
             continue
@@ -36,11 +39,17 @@ def trajectory(record: Native) -> Json:
     nothing = {"source": "system", "message": "No conversation.", "extra": {"rolldeck": None}}
     steps = steps or [nothing]  # ATIF wants at least one.
     totals = {f"total_{name}": n for name, n in _metrics(record.attempt.total_usage).items()}
+    embedded = [
+        {"schema_version": VERSION, "trajectory_id": name, "agent": agent(record)}
+        | {"steps": _numbered(its_steps)}
+        for name, its_steps in subagents.items()
+    ]
     return {
         "schema_version": VERSION,
         "session_id": record.attempt.id,
         "agent": {**agent(record), "model_name": record.run.model},
-        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "steps": _numbered(steps),
+        **({"subagent_trajectories": embedded} if embedded else {}),
         "final_metrics": totals | {"total_steps": len(steps)},
         "extra": {"rolldeck": own | {"entries": unseen}},
     }
@@ -56,7 +65,27 @@ def iso(moment: float | None) -> str | None:
     return None if moment is None else datetime.fromtimestamp(moment, UTC).isoformat()
 
 
-def _step(item: Message, at: float, rest: Json) -> Json:
+def _numbered(steps: list[Json]) -> list[Json]:
+    return [{"step_id": number, **step} for number, step in enumerate(steps, 1)]
+
+
+def _add_sub_call(
+    subagents: dict[str, list[Json]], call: SubCall, at: float, parent: list[Json]
+) -> None:
+    """The calls of one caller make one trajectory, which the step before the first refers to."""
+    name = call.caller or f"sub-call-{len(subagents) + 1}"
+    if name not in subagents and parent:
+        reference = {"subagent_trajectory_ref": [{"trajectory_id": name}]}
+        _observe(parent[-1], reference | {"extra": {"rolldeck": None}})
+    steps = subagents.setdefault(name, [])
+    for message in (*call.asked, call.reply):
+        if not isinstance(message, ToolResult):
+            steps.append(_step(message, at, None))
+        elif steps:
+            _add_result(steps[-1], message, None)
+
+
+def _step(item: Message, at: float, rest: Json | None) -> Json:
     step: Json = {"timestamp": iso(at), "source": _SOURCES[item.role], "message": item.text}
     if isinstance(item, AssistantMessage):
         if item.reasoning is not None:
@@ -79,11 +108,15 @@ def _call(call: ToolCall) -> Json:
     return named | {"arguments": {}, "extra": {"arguments": call.arguments}}
 
 
-def _add_result(step: Json, result: ToolResult, rest: Json) -> None:
+def _add_result(step: Json, result: ToolResult, rest: Json | None) -> None:
     written: Json = {"content": result.text, "extra": {"rolldeck": rest}}
     if any(call["tool_call_id"] == result.call_id for call in step.get("tool_calls", ())):
         written = {"source_call_id": result.call_id, **written}
-    step.setdefault("observation", {"results": []})["results"].append(written)
+    _observe(step, written)
+
+
+def _observe(step: Json, result: Json) -> None:
+    step.setdefault("observation", {"results": []})["results"].append(result)
 
 
 def _metrics(usage: Usage) -> Json:

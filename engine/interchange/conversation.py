@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from engine.interchange.source import Foreign
-from engine.messages import AssistantMessage, Entry, Message, Note, ToolCall, ToolResult
+from engine.messages import AssistantMessage, Entry, Message, Note, SubCall, ToolCall, ToolResult
 from engine.text import Text
 
 NO_RESULT = "[no result was recorded]"
@@ -68,12 +68,12 @@ class Conversation:
     """Each call is followed by one result, in the order of the calls, as the views expect."""
 
     def __init__(self) -> None:
-        self._rows: list[tuple[Message | Note, float | None]] = []
+        self._rows: list[tuple[Message | Note | SubCall, float | None]] = []
         self._unanswered: dict[int, ToolCall] = {}
         """By the row that is kept for the result."""
         self._last_reply = 0
 
-    def add(self, item: Message | Note, at: float | None = None) -> None:
+    def add(self, item: Message | Note | SubCall, at: float | None = None) -> None:
         if isinstance(item, ToolResult):
             self._answer(_unpacked(item), at)
             return

@@ -11,7 +11,7 @@ from typing import Any
 from engine.errors import ErrorKind, InputError, VerifierError
 from engine.history.store import WholeAttempt, WholeRun
 from engine.interchange.conversation import Conversation
-from engine.messages import AssistantMessage, Usage
+from engine.messages import AssistantMessage, SubCall, Usage
 from engine.records import VERDICTS, Attempt, AttemptError, Run, RunStatus, Verification
 from engine.scoring.reports import headline_reward
 from engine.spec import RunSpec
@@ -95,6 +95,12 @@ def found_attempt(
     }
     if ending["outcome"] not in VERDICTS and known.get("stop_reason") == "done":
         del known["stop_reason"]
+    if subs := [each.item.reply.usage for each in entries if isinstance(each.item, SubCall)]:
+        # A stated total has the sub-calls in it, and they must not be counted twice.
+        stated = known.get("usage", UNKNOWN_COST)
+        known["sub_calls"] = len(subs)
+        if (own := total(reply.usage for reply in replies)).input_tokens or not stated.input_tokens:
+            known |= {"usage": own, "sub_usage": total(subs)}
     attempt = Attempt(id="", run_id="", task=task, **(derived | known | ending))
     if verification:
         verification = verification.model_copy(update={"reward": attempt.reward})

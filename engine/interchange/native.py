@@ -18,7 +18,7 @@ _PORTABLE = {
     *("id", "run_id", "task", "repeat", "number", "origin", "parent_id", "parent_turn"),
     *("outcome", "stop_reason", "error", "reward", "tests_passed", "tests_total", "exit_code"),
     *("turns", "checkpoint_log", "compactions", "tool_calls", "usage", "judge_usage"),
-    *("judge_seconds", "waited_seconds", "started_at", "finished_at"),
+    *("judge_seconds", "waited_seconds", "started_at", "finished_at", "sub_calls", "sub_usage"),
 }
 
 
@@ -71,9 +71,10 @@ class Native(BaseModel):
 
     def to_json(self) -> dict[str, Any]:
         """`replay` is left out: it is a provider's signed or encrypted state."""
+        replays = {"replay": True, "reply": {"replay"}, "asked": {"__all__": {"replay"}}}
         private = {
             "attempt": set(Attempt.model_fields) - _PORTABLE,
-            "entries": {"__all__": {"item": {"replay"}}},
+            "entries": {"__all__": {"item": replays}},
         }
         return self.model_dump(mode="json", exclude=private)  # type: ignore[arg-type]
 

@@ -22,6 +22,7 @@ ITEMS = (
     Note(text="sandbox started"),
 )
 ANY_TEXT = st.text(st.characters() | st.sampled_from("\"'*^:(){}+-\0 \n测a\ud800"), max_size=30)
+NUMBERS = itertools.count()
 shared_history = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
@@ -68,14 +69,11 @@ async def test_any_text_is_a_query(history, attempt, typed):
     assert all(hit.match for hit in await history.search(typed, 10))
 
 
-async def new_attempt(history, numbers=itertools.count()):  # noqa: B008
-    return (await add_run(history, f"run{next(numbers)}"))[0]
-
-
 @shared_history
 @given(ANY_TEXT)
 async def test_a_command_is_found_by_its_own_text(history, text):
-    attempt, command = await new_attempt(history), said(f"x {text}").text
+    (attempt,) = await add_run(history, f"run{next(NUMBERS)}")
+    command = said(f"x {text}").text
     await add_items(history, attempt, ran(command))
     (hit,) = await history.search(command, 1)
     assert hit.attempt_id == attempt.id and hit.match.startswith("x")

@@ -91,6 +91,27 @@ async def test_a_continuation_goes_on_without_repeating(engine, file):
     assert (attempt.compactions, attempt.usage.input_tokens, attempt.usage.cost) == (1, 25, None)
 
 
+async def test_subagents_are_sub_calls_and_counted_once(engine, file):
+    def aide(answer):
+        return atif(user("Help."), agent(answer, metrics={"prompt_tokens": 5}))
+
+    paths = [{"trajectory_path": name} for name in ("aide.json", "../far.json", "absent.json")]
+    observed = {"results": [{"subagent_trajectory_ref": [{"trajectory_id": "in"}, *paths]}]}
+    document = atif(
+        agent(metrics={"prompt_tokens": 10}, observation=observed),
+        subagent_trajectories=[aide("embedded") | {"trajectory_id": "in"}],
+        final_metrics={"total_prompt_tokens": 20},
+    )
+    write(file.with_name("aide.json"), aide("beside"))
+    write(file.parent.with_name("far.json"), aide("outside"))
+    attempt = await imported_attempt(engine, write(file, document).parent)
+    assert (attempt.turns, attempt.sub_calls, attempt.total_usage.input_tokens) == (1, 2, 20)
+    assert [hit.snippet for hit in await engine.search("help")] == [
+        "Help. beside",
+        "Help. embedded",
+    ]
+
+
 @pytest.mark.parametrize(
     ("reference", "cause"),
     [

@@ -31,6 +31,7 @@ from engine import (
 )
 from engine.history.store import History, WholeAttempt, WholeRun
 from engine.interchange import tables
+from engine.messages import SubCall
 from tests.engine.history.support import sql
 from tests.engine.interchange.support import ending, imported, write
 from tests.support.model_server import shell
@@ -56,6 +57,12 @@ ITEMS = (
     (1, AssistantMessage(reasoning="Hm.", tool_calls=CALLS, usage=Usage(input_tokens=9, cost=0.1))),
     (1, ToolResult(call_id="a", name="shell", text='{"a": "x\\ny"}', exit_code=0, seconds=2.5)),
     (1, ToolResult(call_id="b", name="shell", text="", is_error=True)),
+    (
+        1,
+        SubCall(
+            caller="aide", asked=(UserMessage(text="Help."),), reply=AssistantMessage(text="3")
+        ),
+    ),
     (1, Review(trigger="claim", checkpoint=True)),
     (1, UserMessage(kind="checkpoint", text="Sure?")),
     (2, AssistantMessage(text="Thr", finish="interrupted", tool_calls=CALLS[:1])),
@@ -143,12 +150,16 @@ async def test_a_real_attempt_comes_back_from_one_file(engine, tasks, model, out
 
 async def test_a_trajectory_follows_the_rules_of_the_format(engine, stored, out):
     await engine.export("r1", "atif", out)
-    steps = json.loads((out / "rerun__a01.json").read_text())["steps"]
+    document = json.loads((out / "rerun__a01.json").read_text())
+    steps, (subagent,) = document["steps"], document["subagent_trajectories"]
     assert [(each["step_id"], each["source"]) for each in steps] == list(
         enumerate(["system", "user", "agent", "user", "agent"], 1)
     )
     assert [each["arguments"] for each in steps[2]["tool_calls"]] == [{"command": "ls 池"}, {}]
-    assert [each["source_call_id"] for each in steps[2]["observation"]["results"]] == ["a", "b"]
+    *results, reference = steps[2]["observation"]["results"]
+    assert [each["source_call_id"] for each in results] == ["a", "b"]
+    assert reference["subagent_trajectory_ref"] == [{"trajectory_id": subagent["trajectory_id"]}]
+    assert [each["message"] for each in subagent["steps"]] == ["Help.", "3"]
     assert len(json.loads((out / "task__a41.json").read_text())["steps"]) == 1
 
 
