@@ -61,7 +61,8 @@ _FIRST: Migration = (
         packed BLOB NOT NULL
     )""",
     # A row's id is its entry's. The text arrives already split, by engine.history.terms.
-    "CREATE VIRTUAL TABLE search USING fts5(terms, content = '', tokenize = 'ascii')",
+    # Every search begins as one letter, which would otherwise read a large part of the index.
+    "CREATE VIRTUAL TABLE search USING fts5(terms, content = '', tokenize = 'ascii', prefix = 1)",
 )
 
 MIGRATIONS: list[Migration] = [_FIRST]

@@ -1,6 +1,7 @@
 """Full-text search over transcripts. The index holds terms; snippets come from the entries."""
 
 import asyncio
+import json
 import re
 import sqlite3
 import threading
@@ -15,11 +16,13 @@ from engine.history.terms import Query, searchable, terms
 from engine.history.writer import Statement
 from engine.messages import Entry, Frozen
 
+# One statement for many entries, since FTS5 writes out a segment after each.
 # An entry may be offered twice, when a caller was cancelled and its write went on.
 _INDEX = """
     INSERT INTO search (rowid, terms)
-    SELECT id, ?3 FROM entries WHERE attempt_id = ?1 AND position = ?2
-    AND NOT EXISTS (SELECT 1 FROM search WHERE rowid = entries.id)
+    SELECT entries.id, value FROM json_each(?3)
+    CROSS JOIN entries ON attempt_id = ?1 AND position = ?2 + key
+    WHERE value != '' AND NOT EXISTS (SELECT 1 FROM search WHERE rowid = entries.id)
 """
 _FIND = """
     SELECT packed, run_id, runs.name AS run_name, task, repeat, attempt_id, position
@@ -59,8 +62,8 @@ class SearchHit(Frozen):
 
 
 def index_rows(attempt_id: str, first_position: int, entries: Iterable[Entry]) -> Statement:
-    texts = (" ".join(terms(searchable(each))) for each in entries)
-    return _INDEX, [(attempt_id, at, text) for at, text in enumerate(texts, first_position) if text]
+    texts = [" ".join(terms(searchable(each))) for each in entries]
+    return _INDEX, [(attempt_id, first_position, json.dumps(texts))] if any(texts) else []
 
 
 async def find(path: Path, text: str, limit: int) -> list[SearchHit]:
