@@ -12,7 +12,15 @@ from engine.errors import ErrorKind, InputError, VerifierError
 from engine.history.store import WholeAttempt, WholeRun
 from engine.interchange.conversation import Conversation
 from engine.messages import AssistantMessage, SubCall, Usage
-from engine.records import VERDICTS, Attempt, AttemptError, Run, RunStatus, Verification
+from engine.records import (
+    VERDICTS,
+    Attempt,
+    AttemptError,
+    Intervention,
+    Run,
+    RunStatus,
+    Verification,
+)
 from engine.scoring.reports import headline_reward
 from engine.spec import RunSpec
 from engine.text import shorten
@@ -39,6 +47,7 @@ class FoundRun:
     """False puts a warning on screen, so it is only for a source that says so."""
     versions: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    interventions: tuple[Intervention, ...] = ()
     key: str = ""
     """Tells apart the runs of one source."""
 
@@ -132,6 +141,7 @@ def assemble(found: FoundRun, digest: str, path: Path) -> WholeRun:
         isolated=found.isolated,
         versions=found.versions,
         notices=tuple(found.notices),
+        interventions=found.interventions,
         imported_from=str(path),
     )
     wholes = zip(found.attempts, numbered, strict=True)

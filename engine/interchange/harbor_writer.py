@@ -26,11 +26,17 @@ _EXCEPTIONS: dict[ErrorKind, str] = {
 
 
 def counted(trial: Trial) -> Attempt:
-    return next((each for each in trial.attempts if each.outcome in VERDICTS), trial.latest)
+    """The attempt that stands for a trial. A retry with other settings never does."""
+    plain = [each for each in trial.attempts if not each.overrides]
+    return trial.counted or (plain or trial.attempts)[-1]
+
+
+def _is_graded(attempt: Attempt) -> bool:
+    return attempt.outcome in VERDICTS and not attempt.overrides
 
 
 def _exception_type(attempt: Attempt) -> str | None:
-    if attempt.outcome in VERDICTS:
+    if _is_graded(attempt):
         return TIMED_OUT if attempt.stop_reason == "timeout" else None
     return _EXCEPTIONS[attempt.error.kind] if attempt.error else CANCELLED
 
@@ -59,9 +65,7 @@ def trial_result(run: Run, record: Native, name: str, task: TaskRef | None) -> J
         "agent_info": agent(record) | {"model_info": info if provider else None},
         "agent_result": _tokens(attempt.total_usage),
         "verifier_result": (
-            {"rewards": rewards | {"reward": attempt.reward}}
-            if attempt.outcome in VERDICTS
-            else None
+            {"rewards": rewards | {"reward": attempt.reward}} if _is_graded(attempt) else None
         ),
         "exception_info": exception
         and {
@@ -90,7 +94,7 @@ def job_result(report: RunReport, names: list[str]) -> Json:
     rewards: dict[str, list[str]] = defaultdict(list)
     exceptions: dict[str, list[str]] = defaultdict(list)
     for name, attempt in zip(names, map(counted, report.trials), strict=True):
-        if attempt.outcome in VERDICTS:
+        if _is_graded(attempt):
             rewards[str(attempt.reward)].append(name)
         if exception := _exception_type(attempt):
             exceptions[exception].append(name)

@@ -10,7 +10,7 @@ from engine.history.store import WholeAttempt
 from engine.interchange.found import MOST_TRIALS, FoundRun
 from engine.interchange.source import LAST_MOMENT, Count, Moment
 from engine.messages import Entry
-from engine.records import VERDICTS, Attempt, Run, RunStatus, Verification
+from engine.records import VERDICTS, Attempt, Intervention, Run, RunStatus, Verification
 from engine.text import Text
 
 # What names a sandbox or a path stays behind: no file may point a command at one on this machine.
@@ -19,6 +19,7 @@ _PORTABLE = {
     *("outcome", "stop_reason", "error", "reward", "tests_passed", "tests_total", "exit_code"),
     *("turns", "checkpoint_log", "compactions", "tool_calls", "usage", "judge_usage"),
     *("judge_seconds", "waited_seconds", "started_at", "finished_at", "sub_calls", "sub_usage"),
+    *("overrides", "task_digest", "interventions", "flags"),
 }
 
 
@@ -33,6 +34,7 @@ class RunFacts(BaseModel):
     isolated: bool
     versions: dict[Text, Text]
     planned: Count
+    interventions: tuple[Intervention, ...] = ()
 
 
 class Native(BaseModel):
@@ -48,6 +50,7 @@ class Native(BaseModel):
     def _is_sound(self) -> Self:
         attempt = self.attempt
         times = [each.at for each in self.entries] + [each.at for each in attempt.checkpoint_log]
+        times += [each.at for each in (*attempt.interventions, *self.run.interventions)]
         times += [attempt.started_at or 0, attempt.finished_at or 0]
         if not all(0 <= at <= LAST_MOMENT for at in times):
             raise ValueError("a time is out of range")
@@ -102,5 +105,6 @@ def _found(facts: RunFacts) -> FoundRun:
         key=facts.id,
         status="interrupted" if facts.status in ("running", "paused") else facts.status,
         started_at=facts.created_at,
+        interventions=facts.interventions,
         **facts.model_dump(include={"name", "agent", "model", "sandbox", "isolated", "versions"}),
     )

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from engine.interchange.atif_writer import iso
 from engine.interchange.harbor_writer import counted
-from engine.records import VERDICTS, Attempt, RunReport, Trial
+from engine.records import Attempt, RunReport, Trial
 from engine.text import shorten
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
@@ -47,12 +47,16 @@ def _row(report: RunReport, trial: Trial, attempt: Attempt) -> dict[str, object]
         "repeat": trial.repeat,
         "attempt": attempt.number,
         "attempt_id": attempt.id,
+        "origin": attempt.origin,
         "counts_in_score": int(attempt is counted(trial)),
         "outcome": attempt.outcome,
         "reward": attempt.reward,
         "stop_reason": attempt.stop_reason,
         "error_kind": attempt.error and attempt.error.kind,
         "error": attempt.error and attempt.error.message,
+        "overrides": attempt.overrides and attempt.overrides.model_dump_json(exclude_none=True),
+        "interventions": len(attempt.interventions),
+        "flags": len(attempt.flags),
         "tests_passed": attempt.tests_passed,
         "tests_total": attempt.tests_total,
         "turns": attempt.turns,
@@ -128,6 +132,7 @@ def _settings(report: RunReport) -> Iterator[tuple[str, str]]:
         "Tokens": usage.input_tokens and f"{usage.input_tokens:,} in, {usage.output_tokens:,} out",
         "Cost": "unknown" if usage.cost is None else usage.cost and f"${usage.cost:,.4f}",
         "Versions": ", ".join(f"{name} {version}" for name, version in run.versions.items()),
+        "Interventions": ", ".join(each.kind for each in run.interventions),
         "Imported from": run.imported_from,
     }
     if not run.imported_from:  # An imported run's spec holds our defaults, not what was used.
@@ -147,12 +152,24 @@ def _trial(trial: Trial) -> tuple[str, ...]:
     return (
         _literal(trial.task),
         str(trial.repeat),
-        attempt.outcome if attempt.outcome in VERDICTS else "none",
-        ", ".join(each.outcome for each in trial.attempts),
+        trial.counted.outcome if trial.counted else "none",
+        ", ".join(map(_marked, trial.attempts)),
         "" if attempt.reward is None else f"{attempt.reward:g}",
         str(attempt.turns),
         _literal(shorten(note, 200)),
     )
+
+
+def _marked(attempt: Attempt) -> str:
+    """An outcome, with whatever should make a reader careful of it."""
+    marks = {
+        "other settings": attempt.overrides,
+        "regraded": attempt.origin == "regrade",
+        "operator stepped in": attempt.interventions,
+        "flagged by audit": attempt.flags,
+    }
+    shown = "; ".join(words for words, applies in marks.items() if applies)
+    return f"{attempt.outcome} ({shown})" if shown else attempt.outcome
 
 
 def _table(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

@@ -32,6 +32,7 @@ from engine import (
 from engine.history.store import History, WholeAttempt, WholeRun
 from engine.interchange import tables
 from engine.messages import SubCall
+from engine.records import Intervention, Overrides
 from tests.engine.history.support import sql
 from tests.engine.interchange.support import ending, imported, write
 from tests.support.model_server import shell
@@ -70,7 +71,7 @@ ITEMS = (
 OUTCOMES = {
     "../../rerun": ["failed", "passed"],
     "/retried": ["error", "passed"],
-    "Case": ["error"],
+    "Case": ["error", "passed"],  # The retry is with another model.
     "case": ["cancelled"],
     "..": ["pending"],
 }
@@ -88,6 +89,8 @@ def attempt_of(task, number=1, outcome="passed", id="a"):
         reward={"passed": 1.0, "failed": 0.0}.get(outcome),
         error=AttemptError(kind="provider", message="429") if outcome == "error" else None,
         turns=int(outcome != "pending"),
+        overrides=Overrides(model="acme/huge") if (task, number) == ("Case", 2) else None,
+        interventions=(Intervention(kind="message", at=1e9),) * (task == "case"),
         artifacts="/kept/here",
     )
 
@@ -119,6 +122,7 @@ async def contents(engine, report):
     return [
         (
             (each.task, each.number, each.reward, each.error, each.turns, each.usage),
+            (each.overrides, each.interventions),
             "cancelled" if each.outcome == "pending" else each.outcome,
             await engine.transcript(each.id),
             await engine.verification(each.id),
@@ -135,7 +139,7 @@ async def test_an_export_imports_back(engine, stored, out, format, suffix):
     assert list(out.parent.iterdir()) == [path]
     back = await imported(engine, path)
     assert await contents(engine, back) == await contents(engine, stored)
-    assert (back.tally.first_verdict, back.tally.after_reruns, back.tally.pending) == (0.2, 0.4, 0)
+    assert (back.tally.first_verdict, back.tally.after_reruns, back.tally.pending) == (0.2, 0.6, 0)
     assert back.run.notices == () and back.trials[0].latest.artifacts is None
 
 
@@ -220,7 +224,7 @@ async def test_an_export_that_fails_midway_leaves_nothing(engine, stored, home, 
 async def test_a_wrong_request_says_what_would_work(engine, stored, out):
     with pytest.raises(InputError, match="Did you mean 'markdown'"):
         await engine.export("r1", "markdwon", out)
-    with pytest.raises(InputError, match="this run has 7"):
+    with pytest.raises(InputError, match="this run has 8"):
         await engine.export("r1", "atif", out.with_suffix(".json"))
     with pytest.raises(InputError, match=r"cannot write .*below"):
         await engine.export("r1", "csv", write(out, "") / "below")
@@ -230,8 +234,9 @@ async def test_the_tables_give_the_honest_scores(engine, stored, out):
     await engine.export("r1", "markdown", out / "r.md")
     await engine.export("r1", "csv", out / "r.csv")
     lines = [line for line in (out / "r.md").read_text().splitlines() if "%" in line]
-    assert [line.split(" | ")[1] for line in lines] == ["1/5", "1/2", "2/5"]
+    assert [line.split(" | ")[1] for line in lines] == ["1/5", "1/2", "3/5"]
     assert "**Score**" in lines[0] and "After reruns" in lines[2]
+    assert "| none | error, passed (other settings) |" in (out / "r.md").read_text()
     rows = csv.DictReader((out / "r.csv").read_text("utf-8-sig").splitlines())
     counted = [row["outcome"] for row in rows if row["counts_in_score"] == "1"]
     assert counted == ["failed", "passed", "error", "cancelled", "pending"]
