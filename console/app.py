@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from rich.text import Text
 from textual.app import App, SystemCommand
@@ -26,7 +26,7 @@ from console.text import printable
 from engine import Engine, Run, RunSummary
 
 
-class RolldeckApp(App[None]):
+class RolldeckApp(App[Literal["stop", "detach"]]):
     TITLE = "rolldeck"
     CSS_PATH = "app.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
@@ -110,17 +110,28 @@ class RolldeckApp(App[None]):
     async def action_quit(self) -> None:
         if isinstance(self.screen, Ask):
             return
-        reports = [await self._engine.report(run_id) for run_id in self._engine.live_runs]
-        pending = sum(report.tally.pending for report in reports)
-        if not pending:
-            self.exit()
+        ids = dict.fromkeys(filter(None, [*self._engine.live_runs, self._run_id]))
+        reports = [await self._engine.report(run_id) for run_id in ids]
+        live = [each for each in reports if each.run.status == "running" and each.tally.pending]
+        if not live:
+            self.exit("stop")
             return
+
+        async def answered(answer: str | None) -> None:
+            for report in live if answer == "s" else ():
+                await self._history.attempt_to(self._engine.interrupt(report.run.id))
+            if answer:
+                self.exit("stop" if answer == "s" else "detach")
+
         detail = (
-            f"{words.plural(pending, 'trial')} not finished. Running attempts are stopped and "
-            "kept. `rolldeck resume` runs what is left."
+            f"{words.plural(sum(each.tally.pending for each in live), 'trial')} not finished. "
+            "Detached, the run goes on, and `rolldeck attach` returns to it. Stopped, its running "
+            "attempts are not graded, and `rolldeck resume` starts them again."
         )
-        question = Ask("Stop the run and quit?", detail, {"y": "stop and quit"})
-        self.push_screen(question, lambda answer: self.exit() if answer else None)
+        self.push_screen(Ask("Leave the run?", detail, {"d": "detach", "s": "stop"}), answered)
+
+    def repaint(self) -> None:
+        self.refresh(layout=True)
 
     def _fatal_error(self) -> None:
         # Textual's own crash report prints local variables, and those can hold keys.

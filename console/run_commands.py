@@ -29,8 +29,8 @@ class RunCommands:
         self._screen.send(self._retry(self._screen.trials.chosen))
 
     def retry_all(self) -> None:
-        trials, live = self._report.trials, self._run_id in self._engine.live_runs
-        ungraded = [t for t in trials if not t.verdicts and not (live and t.outcome == "pending")]
+        trials, live = self._report.trials, self._report.run.status == "running"
+        ungraded = [t for t in trials if not t.counted and not (live and t.outcome == "pending")]
         groups = {
             "e": ("errors", [trial for trial in trials if trial.outcome == "error"]),
             "f": ("failed", [trial for trial in trials if trial.outcome == "failed"]),
@@ -162,11 +162,10 @@ class RunCommands:
         return None
 
     def _is_live(self) -> bool:
-        if self._run_id in self._engine.live_runs:
-            return True
-        elsewhere = self._report.run.status == "running"
-        self._screen.tell("Another rolldeck runs this." if elsewhere else "This run has ended.")
-        return False
+        live = self._report.run.status == "running"
+        if not live:
+            self._screen.tell("This run has ended.")
+        return live
 
     async def _retry(self, trials: Sequence[Trial], **overrides: Any) -> None:
         if added := await self._engine.retry(self._run_id, trials, self._screen.tell, **overrides):

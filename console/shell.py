@@ -13,6 +13,7 @@ from typing import Any
 
 from textual.app import App, SuspendNotSupported
 
+from console.terminal import drain_screen
 from console.text import one_line
 from engine import InputError, Inspector
 
@@ -25,6 +26,7 @@ async def suspended_shell(app: App[Any], inspector: Inspector) -> None:
         # Repaints are held: nobody drains them while suspended, and a full queue blocks the loop.
         with app.batch_update(), app.suspend():
             try:
+                await asyncio.to_thread(drain_screen)
                 await shell(inspector)
             except Exception as error:  # Textual does not resume if its block raises.
                 failure = error

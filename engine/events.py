@@ -93,8 +93,11 @@ class Subscription:
 class EventBus:
     def __init__(self) -> None:
         self._subscriptions: set[Subscription] = set()
+        self._alerts: dict[str, Alert] = {}
 
     def publish(self, event: Event) -> None:
+        if isinstance(event, Alert):
+            self._alerts[event.topic] = event
         for subscription in self._subscriptions:
             subscription._put(event)
 
@@ -102,6 +105,9 @@ class EventBus:
     def subscribe(self) -> Iterator[Subscription]:
         subscription = Subscription()
         self._subscriptions.add(subscription)
+        for alert in self._alerts.values():  # One that still stands is news to a late reader too.
+            if alert.text:
+                subscription._put(alert)
         try:
             yield subscription
         finally:

@@ -3,13 +3,18 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from engine.auth.logins import Logins
 from engine.auth.protocol import DeviceCode, LoginStatus
 from engine.concurrency import uninterrupted
+from engine.control.client import Owner, Owners
+from engine.control.forwarding import owners_command, owners_query
+from engine.control.remote_inspector import RemoteInspector
+from engine.control.server import ControlServer
 from engine.errors import InputError
 from engine.events import Alert, EventBus, Subscription
 from engine.history.search import SearchHit
@@ -54,7 +59,8 @@ class Engine:
     """Use it with `async with`. Leaving interrupts the runs that are live, and cleans up.
 
     A `run` argument is an id, the start of one, a name, or `latest`. A command that cannot be
-    carried out raises InputError, and changes nothing.
+    carried out raises InputError, and changes nothing. If another process is working on the
+    run, commands and queries go to it, and its events arrive here.
     """
 
     _history: History
@@ -66,19 +72,23 @@ class Engine:
         self._logins = Logins(self.home, self.settings.providers)
         self._providers = Providers(self.settings.providers, self._logins)
         self._bus = EventBus()
+        self._owners = Owners(self.home, self._bus.publish)
 
     async def __aenter__(self) -> Self:
         self._history = await History.open(
             self.home / "history.db", lambda text: self._bus.publish(Alert("history", text))
         )
         planner = Planner(self.home, self.settings, self._providers)
-        self._runs = Supervisor(self.home, self._history, planner, self._bus.publish)
+        self._runs = Supervisor(
+            self.home, self._history, planner, self._bus.publish, partial(ControlServer, self)
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await uninterrupted(self._close())
 
     async def _close(self) -> None:
+        await self._owners.close()
         await self.interrupt()
         await self._history.close()
 
@@ -91,6 +101,7 @@ class Engine:
         """Check the spec, pull images, record every trial and start."""
         return await self._runs.launch(spec, progress)
 
+    @owners_command
     async def retry(
         self,
         run: str,
@@ -114,6 +125,7 @@ class Engine:
         overrides = Overrides(**changed) if changed else None
         return await self._runs.enqueue(record.id, trials, "retry", progress, overrides=overrides)
 
+    @owners_command
     async def resume(
         self, run: str, progress: Progress = _quietly, *, max_cost: float | None = None
     ) -> list[Attempt]:
@@ -122,6 +134,7 @@ class Engine:
         trials = [trial for trial in report.trials if not trial.counted]
         return await self._runs.enqueue(report.run.id, trials, "resume", progress, max_cost=limit)
 
+    @owners_command
     async def regrade(
         self, run: str, trials: Sequence[Trial] | None = None, progress: Progress = _quietly
     ) -> list[Attempt]:
@@ -137,56 +150,71 @@ class Engine:
     def attend(self, attended: bool) -> None:
         """Say whether someone is watching. If so a paused run waits; if not it stops, resumably."""
         self._runs.attend(attended)
+        self._owners.attend(attended)
 
+    @owners_command
     async def pause(self, run: str) -> None:
-        """Hold back new attempts and model calls."""
+        """Hold back new attempts and model calls, whether or not anyone is watching."""
         live = await self._live(run)
         live.gate.shut(Pause(reason="operator", message="by the operator"))
+        self._runs.note_watchers()
         await live.intervene(_now("pause"))
 
+    @owners_command
     async def unpause(self, run: str, *, max_cost: float | None = None) -> None:
         """Go on, with a new cost limit if one is given. A cause that remains pauses it again."""
         live, limit = await self._live(run), self._checked(max_cost)
         live.gate.max_cost = limit or live.gate.max_cost
         live.gate.open()
+        self._runs.note_watchers()
         await live.intervene(_now("continue", f"limit ${limit:.2f}" if limit else ""))
 
+    @owners_command
     async def set_concurrency(self, run: str, concurrency: int) -> None:
         """Lowering it stops no attempt: fewer start, until the running ones fit."""
         count = self.settings.spec(source="", concurrency=concurrency).concurrency
         await (await self._live(run)).intervene(_now("concurrency", str(count)), concurrency=count)
 
+    @owners_command
     async def send_message(self, attempt_id: str, text: str) -> None:
         """The built-in agent reads it before its next turn."""
         runner = self._at_work(attempt_id)
         runner.controls.deliver(text)
         runner.recorder.intervene("message", text)
 
+    @owners_command
     async def kill_command(self, attempt_id: str) -> None:
         """Kill what the built-in agent is running. It is told, and goes on."""
         runner = self._at_work(attempt_id)
         runner.controls.kill_command()
         runner.recorder.intervene("kill")
 
+    @owners_command
     async def grade_now(self, attempt_id: str) -> None:
         """Stop the agent, and grade what it has done."""
         recorder = self._at_work(attempt_id).recorder
         recorder.intervene("grade")
         recorder.clock.run_out()
 
+    @owners_command
     async def cancel(self, run: str, attempt_id: str | None = None) -> None:
         """Cancel one attempt, or with no id the whole run. Events tell when it has stopped."""
         live = await self._live(run)
         await (live.cancel(attempt_id) if attempt_id else live.cancel_all())
 
-    async def interrupt(self) -> None:
-        """Stop every live run so that it can be resumed, and wait for the cleanup."""
-        await self._runs.interrupt()
+    @owners_command
+    async def interrupt(self, run: str | None = None) -> None:
+        """Stop a run so that it can be resumed. With none, stop all of ours and wait for them."""
+        if run:
+            (await self._live(run)).interrupt()
+        else:
+            await self._runs.interrupt()
 
     async def wait(self, run: str) -> RunReport:
         """The report, once the run has ended."""
         run_id = await self._resolve(run)
-        await self._runs.wait(run_id)
+        owner, _ = await self._owner_of("run", run_id)
+        await (asyncio.wait([owner.connection]) if owner else self._runs.wait(run_id))
         return await self.report(run_id)
 
     # Reading
@@ -201,17 +229,20 @@ class Engine:
         await self._runs.ownership.close_abandoned()
         return await self._history.summaries()
 
+    @owners_query
     async def report(self, run: str) -> RunReport:
         return await self._runs.report(await self._resolve(run))
 
     async def tasks(self, run: str) -> list[TaskRef]:
         return await self._history.tasks(await self._resolve(run))
 
+    @owners_query
     async def attempt(self, attempt_id: str) -> Attempt:
         """By its id, or the start of it."""
         runner = self._runs.runner(attempt_id)
         return runner.recorder.attempt if runner else await self._history.attempt(attempt_id)
 
+    @owners_query
     async def transcript(self, attempt_id: str, start: int = 0) -> Transcript:
         """An attempt's entries from position `start`, with whatever is streaming now."""
         if runner := self._runs.runner(attempt_id):
@@ -225,8 +256,9 @@ class Engine:
         """Stored transcript entries that hold every word of `text`, newest first."""
         return await self._history.search(text, limit)
 
+    @owners_query
     async def provider_status(self, run: str) -> ProviderStatus | None:
-        """None unless the run is live here and uses a model."""
+        """None unless the run is live and uses a model."""
         live = self._runs.live.get(await self._resolve(run))
         return live.provider_status() if live else None
 
@@ -234,7 +266,12 @@ class Engine:
     async def inspect(self, attempt_id: str) -> AsyncIterator[Inspector]:
         """An attempt's sandbox while it runs, and afterwards a copy of its kept files."""
         await self._runs.ownership.close_abandoned()
-        async with open_inspector(self._runs, await self.attempt(attempt_id)) as inspector:
+        attempt = await self.attempt(attempt_id)
+        owner, _ = await self._owner_of("run", attempt.run_id)
+        if owner and attempt.running:
+            yield await RemoteInspector(owner, attempt.id).open()
+            return
+        async with open_inspector(self._runs, attempt) as inspector:
             yield inspector
 
     # Other tools' results
@@ -256,9 +293,11 @@ class Engine:
     async def login(self, provider: str, show: Callable[[DeviceCode], None]) -> LoginStatus:
         """Log in by device code. Runs that were paused for this login go on."""
         status = await self._logins.login(provider, show)
-        for gate in (live.gate for live in self._runs.live.values()):
-            if gate.pause and (gate.pause.reason, gate.pause.provider) == ("login", provider):
-                gate.open()
+        for run_id in await self._history.running():
+            pause = (await self.report(run_id)).run.pause
+            if pause and (pause.reason, pause.provider) == ("login", provider):
+                with suppress(InputError):  # It has just ended.
+                    await self.unpause(run_id)
         return status
 
     async def logout(self, provider: str) -> bool:
@@ -289,10 +328,24 @@ class Engine:
     async def _resolve(self, run: str) -> str:
         return run if run in self._runs.live else await self._history.resolve(well_formed(run))
 
+    async def _owner_of(self, subject: str, reference: str) -> tuple[Owner | None, str]:
+        """The other process, if any, that works on a run or an attempt, and that one's full id."""
+        if subject == "run":
+            run_id = full_id = await self._resolve(reference)
+        elif self._runs.runner(reference):
+            return None, reference
+        else:
+            try:
+                attempt = await self._history.attempt(reference)
+            except InputError:  # It may be one of ours that is not yet saved.
+                return None, reference
+            run_id, full_id = attempt.run_id, attempt.id
+        return None if run_id in self._runs.live else await self._owners.of(run_id), full_id
+
     async def _live(self, run: str) -> LiveRun:
         live = self._runs.live.get(await self._resolve(run))
         if live is None:
-            raise InputError(f"run {run} is not live in this process")
+            raise InputError(f"run {run} is not live")
         return live
 
     def _at_work(self, attempt_id: str) -> AttemptRunner:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from console.cli import analysis, auth, browse, interchange, upkeep, work
+from console.cli import analysis, auth, browse, interchange, live, upkeep, work
 
 EXIT_USAGE = 2
 
@@ -18,6 +18,8 @@ app = typer.Typer(
 for _command in (
     work.demo,
     work.run,
+    live.attach,
+    live.cancel,
     work.resume,
     work.retry,
     work.regrade,

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,8 +54,8 @@ def complain(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    json.dump(value, sys.stdout, indent=2)
-    print()
+    with contextlib.suppress(BrokenPipeError):
+        print(json.dumps(value, indent=2), flush=True)
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
@@ -154,6 +153,13 @@ def describe_run(report: RunReport) -> Line:
     sandbox = run.sandbox if run.isolated else f"{run.sandbox} (no isolation)"
     detail = f" ({run.id})  {one_line(words.actor(run))}  {sandbox} ×{run.spec.concurrency}  "
     return [(one_line(run.name), "strong"), (detail, "plain")]
+
+
+def print_result(report: RunReport, as_json: bool) -> None:
+    if as_json:
+        print_json(report.to_json())
+    else:
+        print_summary(report)
 
 
 def print_summary(report: RunReport) -> None:

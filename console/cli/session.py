@@ -6,10 +6,12 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from console.cli import output
 from console.cli.headless import RunLog
+from console.terminal import Terminal, patient_screen
 from engine import Engine, RunReport
 
 T = TypeVar("T")
@@ -39,37 +41,51 @@ def query(ask: Callable[[Engine], Awaitable[T]]) -> T:
 
 
 def browse() -> int:
-    return query(lambda engine: _Session(engine).browse())
+    terminal = _terminal(console=True)
+    return query(lambda engine: _Session(engine, terminal).browse())
 
 
-def work(start: Start, headless: bool, as_json: bool) -> int:
+def work(start: Start, headless: bool, as_json: bool, *, watch: bool = False) -> int:
+    """Headless, a run that another process works on is followed only with `watch`."""
     console = opens_console(headless, as_json)
-    report = query(lambda engine: _Session(engine).work(start, console))
+    terminal = _terminal(console)
+    report = query(lambda engine: _Session(engine, terminal).work(start, console, watch))
     if report is None:
         return EXIT_INTERRUPTED
-    if as_json:
-        output.print_json(report.to_json())
-    else:
-        output.print_summary(report)
-    tally = report.tally
-    if tally.graded == tally.planned:
+    output.print_result(report, as_json)
+    if report.run.status == "running" or report.tally.graded == report.tally.planned:
         return 0
     return EXIT_INTERRUPTED if report.run.status == "interrupted" else EXIT_UNGRADED
 
 
-class _Session:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._signalled = asyncio.Event()
-        loop = asyncio.get_running_loop()
-        for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # Under nohup.
-                loop.add_signal_handler(each, self._on_signal, each)
+def _terminal(console: bool) -> Terminal:
+    terminal = Terminal()
+    if console:
+        terminal.fork_stand_in()
+    return terminal
 
-    def _on_signal(self, which: signal.Signals) -> None:
-        if self._signalled.is_set() and which == signal.SIGINT:
+
+class _Session:
+    def __init__(self, engine: Engine, terminal: Terminal) -> None:
+        self._engine = engine
+        self._terminal = terminal
+        self._stopping = asyncio.Event()
+        self._hung_up = asyncio.Event()
+        self._next_ctrl_c_quits = False
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, self._on_ctrl_c)
+        loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
+        loop.add_signal_handler(signal.SIGHUP, self._let_go)
+
+    def _on_ctrl_c(self) -> None:
+        if self._next_ctrl_c_quits:
             os._exit(EXIT_INTERRUPTED)
-        self._signalled.set()
+        self._next_ctrl_c_quits = True
+        self._stopping.set()
+
+    def _let_go(self) -> None:
+        self._terminal.let_go(self._engine.home / "detached.log")
+        self._hung_up.set()
 
     async def browse(self) -> int:
         async with contextlib.AsyncExitStack() as stack:
@@ -77,57 +93,77 @@ class _Session:
         await self._stop()
         return int(crashed)
 
-    async def work(self, start: Start, console: bool) -> RunReport | None:
+    async def work(self, start: Start, console: bool, watch: bool) -> RunReport | None:
         """None if it was interrupted before the run began."""
         async with contextlib.AsyncExitStack() as stack:
             log = RunLog(self._engine, stack)
             self._engine.attend(console)
             starting = asyncio.ensure_future(start(self._engine))
-            if not await self._until_signal(starting):
+            if not await _until(starting, self._stopping):
                 starting.cancel()
                 await asyncio.wait([starting])
                 return None
             run_id = starting.result()
-            for notice in (await self._engine.report(run_id)).run.notices:
+            ours, run = run_id in self._engine.live_runs, (await self._engine.report(run_id)).run
+            for notice in run.notices:
                 output.warn(notice)
-            await (self._console(run_id, log) if console else self._follow(run_id, log))
+            if console:
+                await self._console(run_id, log)
+            elif ours or watch or run.status != "running":
+                await self._follow(run_id, log)
+            else:
+                output.progress(f"Handed to the live run. `rolldeck attach {run_id}` shows it.")
         await self._stop()
-        return await self._engine.wait(run_id)
+        return await (self._engine.wait(run_id) if ours else self._engine.report(run_id))
 
     async def _console(self, run_id: str | None, log: RunLog) -> bool:
-        """Returns whether it crashed. Runs then go on without it."""
+        """Returns whether it crashed. Runs go on without it unless the operator stopped them."""
         from console.app import RolldeckApp
 
+        app, loop = RolldeckApp(self._engine, run_id), asyncio.get_running_loop()
         self._engine.attend(True)
-        app = RolldeckApp(self._engine, run_id)
-        showing = asyncio.ensure_future(app.run_async())
-        if not await self._until_signal(showing):
-            app.exit()
-        await asyncio.wait([showing])
-        crashed = bool(showing.exception() or app.return_code)
-        if crashed:
-            self._engine.attend(False)
-            log.skip()
-            for live in self._engine.live_runs:
-                output.warn("The console crashed. The run goes on without it; Ctrl-C stops it.")
-                await self._follow(live, log)
+        with patient_screen(partial(loop.call_soon_threadsafe, app.repaint)):
+            showing = asyncio.ensure_future(app.run_async())
+            if not await _until(showing, self._stopping, self._hung_up):
+                app.exit()
+            await asyncio.wait([showing])
+        crashed = bool(showing.exception() or app.return_code) and not self._hung_up.is_set()
+        if app.return_value != "stop" and not self._stopping.is_set():
+            await self._go_on_alone(log, crashed)
         return crashed
+
+    async def _go_on_alone(self, log: RunLog, crashed: bool) -> None:
+        self._engine.attend(False)
+        log.skip()
+        runs = self._engine.live_runs
+        if runs and crashed:
+            output.warn("The console crashed. The run goes on without it; Ctrl-C stops it.")
+        elif runs:
+            output.progress(f"Detached. The run goes on; `rolldeck attach {runs[-1]}` shows it.")
+            self._let_go()
+        for run_id in runs:
+            await self._follow(run_id, log)
 
     async def _follow(self, run_id: str, log: RunLog) -> None:
         following = asyncio.ensure_future(log.follow(run_id))
-        if not await self._until_signal(following):
+        if not await _until(following, self._stopping):
+            if run_id not in self._engine.live_runs:
+                following.cancel()  # Another process's run is not ours to stop.
+                return
             await self._stop()
         await following
 
     async def _stop(self) -> None:
         if self._engine.live_runs:
-            self._signalled.set()
+            self._next_ctrl_c_quits = True
             output.progress("Stopping and cleaning up. Ctrl-C again quits at once.")
         await self._engine.interrupt()
 
-    async def _until_signal(self, work: asyncio.Future[Any]) -> bool:
-        """Wait for the work, or for a signal. Returns whether the work is done."""
-        signalled = asyncio.ensure_future(self._signalled.wait())
-        await asyncio.wait([work, signalled], return_when=asyncio.FIRST_COMPLETED)
-        signalled.cancel()
-        return work.done()
+
+async def _until(work: asyncio.Future[Any], *events: asyncio.Event) -> bool:
+    """Wait for the work, or for one of the events. Returns whether the work is done."""
+    waits = [asyncio.ensure_future(each.wait()) for each in events]
+    await asyncio.wait([work, *waits], return_when=asyncio.FIRST_COMPLETED)
+    for each in waits:
+        each.cancel()
+    return work.done()

@@ -64,7 +64,7 @@ def gc(
 
 
 def shell(attempt: Annotated[str, Argument(metavar="ATTEMPT", help="An attempt's id.")]) -> None:
-    """Open a shell in a copy of an attempt's kept files.
+    """Open a shell in a running attempt's sandbox, or in a copy of an ended one's kept files.
 
     With no terminal, it runs the commands on standard input.
     """

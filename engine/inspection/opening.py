@@ -27,7 +27,7 @@ async def open_inspector(supervisor: Supervisor, attempt: Attempt) -> AsyncItera
         return
     kept = supervisor.kept.find(attempt.files_of or attempt.id)
     if kept is None:
-        raise InputError(_why_not(attempt, elsewhere=runner is None))
+        raise InputError(_why_not(attempt))
     plan = await supervisor.plan_for_files(attempt)
     # The copy has an owner of its own, so that `gc` spares it for as long as it is open.
     owner = f"view-{secrets.token_hex(4)}"
@@ -43,11 +43,9 @@ async def open_inspector(supervisor: Supervisor, attempt: Attempt) -> AsyncItera
             await uninterrupted(plan.close())
 
 
-def _why_not(attempt: Attempt, elsewhere: bool) -> str:
-    if attempt.running and elsewhere:
-        return f"{attempt.task} is running in another rolldeck process; open it from there"
+def _why_not(attempt: Attempt) -> str:
     if attempt.phase != "ended":
-        return f"{attempt.task} has no sandbox yet"
+        return f"{attempt.task} has no sandbox just now"
     return (
         f"no files are kept of {attempt.task}, attempt {attempt.number}. Those of a failed "
         "attempt are kept until `gc` frees them, and `--keep all` keeps passes too"

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import BaseFileLock
 
@@ -22,12 +23,20 @@ from engine.spec import RunSpec
 from engine.tasks import load_tasks, locate
 from engine.tasks.model import Task
 
+if TYPE_CHECKING:
+    from engine.control.server import ControlServer
+
 _SHUTDOWN_PATIENCE = 20.0
 
 
 class Supervisor:
     def __init__(
-        self, home: Path, history: History, planner: Planner, publish: Callable[[Event], None]
+        self,
+        home: Path,
+        history: History,
+        planner: Planner,
+        publish: Callable[[Event], None],
+        serve: Callable[[LiveRun, Callable[[], None]], "ControlServer"],
     ) -> None:
         self.history = history
         self.ownership = Ownership(home / "locks", history)
@@ -40,14 +49,21 @@ class Supervisor:
         self._drivers: dict[str, asyncio.Task[None]] = {}
         self._enqueuing = asyncio.Lock()
         self._attended = False
+        self._serve = serve
+        self._servers: dict[str, ControlServer] = {}
 
     def runner(self, attempt_id: str) -> AttemptRunner | None:
         return next(filter(None, (each.runner(attempt_id) for each in self.live.values())), None)
 
     def attend(self, attended: bool) -> None:
         self._attended = attended
-        for live in self.live.values():
-            live.gate.attend(attended)
+        self.note_watchers()
+
+    def note_watchers(self) -> None:
+        """A run waits at a shut gate if anyone watches it, from here or attached, or shut it."""
+        for run_id, live in self.live.items():
+            by_hand = live.gate.pause is not None and live.gate.pause.reason == "operator"
+            live.gate.attend(self._attended or by_hand or bool(self._servers[run_id].watchers))
 
     async def report(self, run_id: str) -> RunReport:
         if run_id not in self.live:
@@ -189,12 +205,16 @@ class Supervisor:
 
     def _drive(self, live: LiveRun, lock: BaseFileLock, *, sweep: bool) -> None:
         async def drive() -> None:
-            try:
-                await live.drive(sweep=sweep)
-            finally:
-                del self.live[live.run.id]
-                lock.release()
+            async with server.listening(self._facilities.publish):
+                try:
+                    await live.drive(sweep=sweep)
+                finally:
+                    # Before clients are let go, since the first thing one does may be to take it.
+                    del self.live[live.run.id], self._servers[live.run.id]
+                    server.stop_listening()
+                    lock.release()
 
+        server = self._servers[live.run.id] = self._serve(live, self.note_watchers)
         live.gate.attended = self._attended
         self.live[live.run.id] = live
         self._drivers[live.run.id] = asyncio.create_task(drive())

@@ -31,8 +31,8 @@ async def test_cancel_retry_quit_and_find_both_attempts_in_history(engine, tasks
         await pilot.press("up", "r")
         await see(pilot, "fails · attempt 2/2", "✗ fails ↻2")
         await pilot.press("q")
-        await see(pilot, "Stop the run and quit?")
-        await pilot.press("y")
+        await see(pilot, "Leave the run?", "detach")
+        await pilot.press("s")
     await engine.interrupt()
     expected = {"fails": ["failed", "failed"], "hangs": ["cancelled"], "lingers": ["cancelled"]}
     assert await outcomes(engine, run) == expected
@@ -157,6 +157,7 @@ def test_a_crashed_console_neither_ends_the_run_nor_prints_variables(tasks, monk
     run_async = RolldeckApp.run_async
     monkeypatch.setattr(RolldeckApp, "run_async", lambda app: run_async(app, headless=True))
     monkeypatch.setattr(RunHeader, "show_run", crash)
+    monkeypatch.setattr(session.Terminal, "fork_stand_in", lambda _: None)
     monkeypatch.setattr(session, "has_terminal", lambda: True)
     assert session.work(start, headless=False, as_json=False) == 0
     printed = "".join(capfd.readouterr())

@@ -1,6 +1,5 @@
 """How each screen looks. Record again with `pytest --snapshot-update`."""
 
-
 import pytest
 
 from console.app import RolldeckApp

@@ -128,6 +128,8 @@ async def test_two_engines_never_own_one_run(engine, tasks, home):
     tasks.add(solve=HANG)
     run = await engine.launch(tasks.spec())
     async with Engine(home) as other:
+        await output_seen(engine, run, "waiting")
+        (home / "sockets" / run.id).unlink()  # With no way to ask the owner, it must not take over.
         with pytest.raises(InputError, match="live in another"):
             await other.resume(run.id)
 

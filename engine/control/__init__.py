@@ -1,0 +1,1 @@
+"""Reaching a run that another process works on, over a socket that only its user can open."""
