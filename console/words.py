@@ -13,7 +13,6 @@ MARKS: dict[str, tuple[str, Ink]] = {
     "trouble": ("▲", "warn"),
     "running": ("●", "accent"),
     "queued": ("·", "muted"),
-    "ungraded": ("?", "muted"),
 }
 TAG_LEGEND = "↻ attempt number  ⚑ audit flag  ✎ operator stepped in  * selected"
 STATUS_INKS: dict[str, Ink] = {"running": "accent", "interrupted": "warn", "paused": "warn"}
@@ -89,7 +88,7 @@ def state(attempt: Attempt) -> str:
     """A key of MARKS."""
     if attempt.outcome != "pending":
         return attempt.outcome
-    return {"queued": "queued", "ended": "ungraded"}.get(attempt.phase, "running")
+    return "running" if attempt.running else "queued"
 
 
 def tags(attempt: Attempt) -> str:
@@ -107,7 +106,7 @@ def result(attempt: Attempt) -> str:
     if attempt.error:
         return f"{attempt.error.kind}: {attempt.error.message}"
     if attempt.outcome == "pending":
-        return "ungraded" if attempt.phase == "ended" else attempt.phase
+        return attempt.phase
     if attempt.outcome == "cancelled":
         return attempt.stop_reason or "cancelled"
     parts = [] if attempt.stop_reason == "done" else [(attempt.stop_reason or "").replace("_", " ")]
@@ -116,6 +115,16 @@ def result(attempt: Attempt) -> str:
         reward = "" if attempt.reward is None else f"reward {attempt.reward:g}"
         parts.append(tests if attempt.tests_total > 1 else reward)
     return ", ".join(filter(None, parts))
+
+
+def setting(run: Run) -> Line:
+    """Where the run's attempts ran."""
+    if run.imported_from:
+        return [("imported", "muted")]
+    return [
+        (f"{run.sandbox} ×{run.at_once}", "muted"),
+        (" (no isolation)" * (not run.isolated), "warn"),
+    ]
 
 
 def actor(run: Run) -> str:
@@ -147,6 +156,8 @@ def counts(tally: Tally, running: int = 0, *, brief: bool = False) -> Line:
 def scores(report: RunReport, *, brief: bool = False) -> Line:
     """The headline, and beside it each other reading that differs from it."""
     tally = report.tally
+    if not tally.graded and not tally.passed_last:
+        return [("score –", "strong"), (" · no verdict", "muted")]
     line: Line = [(f"score {percent(tally.first_verdict)}", "strong")]
     if not tally.pending:  # While trials are pending, it would only measure progress.
         low, high = interval(report)

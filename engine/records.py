@@ -314,7 +314,7 @@ class RunReport(Frozen):
     def usage(self) -> Usage:
         """Of every attempt so far, judges and sub-calls included."""
         attempts = (attempt for trial in self.trials for attempt in trial.attempts)
-        return sum((a.total_usage for a in attempts if a.turns or a.sub_calls), Usage())
+        return sum((a.total_usage for a in attempts if a.phase != "queued"), Usage())
 
     def to_json(self) -> dict[str, Any]:
         """What `rolldeck show --json` prints."""

@@ -150,9 +150,8 @@ def print_report(report: RunReport) -> None:
 
 def describe_run(report: RunReport) -> Line:
     run = report.run
-    sandbox = run.sandbox if run.isolated else f"{run.sandbox} (no isolation)"
-    detail = f" ({run.id})  {one_line(words.actor(run))}  {sandbox} ×{run.spec.concurrency}  "
-    return [(one_line(run.name), "strong"), (detail, "plain")]
+    detail = f" ({run.id})  {one_line(words.actor(run))}  "
+    return [(one_line(run.name), "strong"), (detail, "plain"), *words.setting(run), ("  ", "plain")]
 
 
 def print_result(report: RunReport, as_json: bool) -> None:
@@ -171,7 +170,7 @@ def print_summary(report: RunReport) -> None:
         write([(f"tokens: {words.spending(report.usage)}", "muted")])
     if run.pause:
         write([(f"Paused: {one_line(run.pause.message)}", "warn")])
-    if tally.graded < tally.planned and run.status != "running":
+    if tally.graded < tally.planned and run.status != "running" and not run.imported_from:
         left = words.plural(tally.planned - tally.graded, "trial")
         limit = " --max-cost USD" if run.pause and run.pause.reason == "cost" else ""
         write([(f"{left} without a verdict. To go on: rolldeck resume {run.id}{limit}", "muted")])

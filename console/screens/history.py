@@ -121,7 +121,7 @@ def _text(summary: RunSummary) -> str:
 
 
 def _widths(width: int) -> tuple[int, ...]:
-    trials, run_id = (26, 8) if width >= _ROOMY else (14, 0)
+    trials, run_id = (24, 12) if width >= _ROOMY else (14, 0)
     room = width - 13 - 12 - 6 - trials - run_id
     return 13, room * 2 // 5, room - room * 2 // 5, 12, 6, trials, run_id
 
@@ -137,7 +137,7 @@ def run_row(summary: RunSummary, width: int) -> Line:
         (cell(run.name, name - 1) + " ", "strong"),
         (cell(words.actor(run), actor - 1) + " ", "plain"),
         (cell(run.status, status), words.STATUS_INKS.get(run.status, "muted")),
-        (cell(words.percent(tally.first_verdict), score), "strong"),
+        (cell(words.percent(tally.first_verdict) if tally.graded else "–", score), "strong"),
         (cell(counts, trials), "plain"),
         (cell(run.id, run_id), "muted"),
     ]

@@ -33,9 +33,7 @@ class RunHeader(LineView, can_focus=False):
 
 def _title(report: RunReport, width: int) -> Line:
     run = report.run
-    setting: Line = [(f"  {run.sandbox} ×{run.at_once}", "muted")]
-    if not run.isolated:
-        setting.append((" (no isolation)", "warn"))
+    setting: Line = [("  ", "plain"), *words.setting(run)]
     room = width - width_of(setting) - len("rolldeck ▸   ")
     actor = one_line(words.actor(run))
     name = clip(one_line(run.name), max(room - len(actor), room // 2))

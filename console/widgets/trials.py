@@ -12,7 +12,7 @@ from engine import Attempt, Run, RunReport, Trial, causes
 
 TrialKey = tuple[str, int]
 
-_STATES = ("trouble", "running", "error", "failed", "cancelled", "queued", "ungraded", "passed")
+_STATES = ("trouble", "running", "error", "failed", "cancelled", "queued", "passed")
 _IDLE_AFTER = 90.0
 _NEAR_DEADLINE = 60.0
 _TOO_MANY_REPEATS = 3

@@ -14,7 +14,10 @@ from tests.support.command import REPOSITORY, ROLLDECK
 from tests.support.leaks import traces_of
 from tests.support.model_server import Reply
 
-TICKER = "i=0; until [ -e '{flag}' ]; do i=$((i + 1)); echo tick $i; sleep 0.2; done; echo 42 > answer.txt"
+TICKER = """
+i=0; until [ -e '{flag}' ]; do i=$((i + 1)); echo tick $i; sleep 0.2; done
+echo 42 > answer.txt
+"""
 
 
 class Tmux:
@@ -133,7 +136,7 @@ async def test_a_terminal_that_stops_reading_does_not_stop_the_run(engine, tasks
     )
     try:
         await asked.wait()
-        assert (await engine.wait("latest")).trials[0].latest.turns == 100
+        assert (await asyncio.wait_for(engine.wait("latest"), 120)).trials[0].latest.turns == 100
     finally:
         os.close(ours)
         os.close(theirs)
