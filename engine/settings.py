@@ -8,7 +8,8 @@ import platformdirs
 from pydantic import Field
 
 from engine.agent_settings import AgentSettings
-from engine.providers.profiles import ProviderSettings
+from engine.errors import InputError
+from engine.providers.profiles import ProviderSettings, check_base_url
 from engine.question_options import QuestionOptions
 from engine.reflection.settings import ReflectionSettings
 from engine.scoring.settings import MathSettings
@@ -27,7 +28,13 @@ class Settings(RunOptions):
         """A run with these settings as its defaults. A flag that is None was not given."""
         defaults = self.model_dump(include=set(RunOptions.model_fields))
         given = {name: value for name, value in flags.items() if value is not None}
-        return validate(RunSpec, _overlaid(defaults, given), _flag)
+        spec = validate(RunSpec, _overlaid(defaults, given), _flag)
+        if spec.base_url:  # Even a run that calls no model records it.
+            try:
+                check_base_url(spec.base_url)
+            except ValueError as error:
+                raise InputError(f"--base-url {error}") from None
+        return spec
 
 
 def default_home() -> Path:

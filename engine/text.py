@@ -1,10 +1,13 @@
 """Making outside text safe to store, and keeping it within bounds."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import BeforeValidator
+
+_TELLING_PIECE = 12
 
 
 def well_formed(text: str) -> str:
@@ -20,7 +23,7 @@ Text = Annotated[str, BeforeValidator(lambda v: well_formed(v) if isinstance(v, 
 def shorten(text: str, limit: int) -> str:
     """One line of at most `limit` characters."""
     line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    return line if len(line) <= limit else line[: max(limit - 1, 0)] + "…"[:limit]
 
 
 def cut_middle(text: str, limit: int) -> str:
@@ -28,8 +31,31 @@ def cut_middle(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     mark = "\n[… cut …]\n"
+    if limit < len(mark):
+        return "…"[:limit]
     head = (limit - len(mark)) // 2
     return text[:head] + mark + text[len(text) - (limit - len(mark) - head) :]
+
+
+def without_secrets(text: str, secrets: Iterable[str | None]) -> str:
+    """`text` with a mark in place of each secret, and of each long piece of one.
+
+    Pieces count because a quoted secret may have been shortened or escaped on its way here.
+    """
+    hidden = bytearray(len(text))
+    for secret in filter(None, secrets):
+        size = min(len(secret), _TELLING_PIECE)
+        pieces = {secret[at : at + size] for at in range(len(secret) - size + 1)}
+        for at in range(len(text) - size + 1):
+            # A stand-in key such as "x" must not blot out the words that hold it.
+            if text[at : at + size] in pieces and (size > 4 or _is_word(text, at, at + size)):
+                hidden[at : at + size] = b"\1" * size
+    runs = re.finditer(rb"(\x01+)|\x00+", hidden)
+    return "".join("[secret]" if run[1] else text[run.start() : run.end()] for run in runs)
+
+
+def _is_word(text: str, start: int, end: int) -> bool:
+    return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
 
 
 def last_line(output: str) -> str:

@@ -1,6 +1,7 @@
 """Talking to an authorization server: the device flow of RFC 8628, and refresh."""
 
 import asyncio
+import json
 import math
 import time
 from collections.abc import Callable
@@ -16,12 +17,13 @@ from engine.concurrency import uninterrupted
 from engine.errors import AuthError, Fault, InputError, ProviderError
 from engine.http_client import new_client
 from engine.messages import Frozen
-from engine.text import shorten, well_formed
+from engine.text import shorten, well_formed, without_secrets
 from engine.urls import check_url
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 
 _REQUEST_TIMEOUT = 30.0
+_LARGEST_ANSWER = 1024 * 1024
 _LOGIN_TIMEOUT = 900.0
 _REFRESH_MARGIN = 120.0
 _ASSUMED_LIFETIME = 3600.0
@@ -186,14 +188,16 @@ class OAuthClient:
         client = await new_client(url)
         sent_at = self.clock.now()
         try:
-            async with asyncio.timeout(_REQUEST_TIMEOUT):
-                response = await client.post(url, data=data, headers=headers)
+            async with (
+                asyncio.timeout(_REQUEST_TIMEOUT),
+                client.stream("POST", url, data=data, headers=headers) as response,
+            ):
+                fields = await _json_object(response)
         except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
             cause = _without(secrets, str(error)) or type(error).__name__
             raise ProviderError(f"cannot reach {url}: {cause}", transient=True) from None
         finally:
             await uninterrupted(client.aclose())
-        fields = _json_object(response)
         said = ": ".join(str(fields[k]) for k in ("error", "error_description") if fields.get(k))
         return _Answer(
             status=response.status_code,
@@ -203,16 +207,20 @@ class OAuthClient:
         )
 
 
-def _json_object(response: httpx.Response) -> dict[str, Any]:
+async def _json_object(response: httpx.Response) -> dict[str, Any]:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > _LARGEST_ANSWER:
+            limit = f"{_LARGEST_ANSWER >> 20} MiB"
+            raise ProviderError(f"{response.url} answered with over {limit}", transient=True)
     try:
-        value = response.json()
-    except ValueError:
+        value = json.loads(body)
+    except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
 
 
 def _without(secrets: tuple[str | None, ...], text: str) -> str:
     """Servers quote what they refuse."""
-    for secret in filter(None, secrets):
-        text = text.replace(secret, "[token]")
-    return shorten(well_formed(text), 300)
+    return shorten(without_secrets(well_formed(text[:10_000]), secrets), 300)

@@ -20,11 +20,13 @@ from engine.providers.formats import WIRES
 from engine.providers.meter import Meter, ProviderStatus
 from engine.providers.pricing import Pricer, priced
 from engine.providers.profiles import ProviderSettings
-from engine.providers.protocol import Listener, Request, Unauthorized, Verbatim
+from engine.providers.protocol import ContextOverflow, Listener, Request, Unauthorized, Verbatim
 from engine.providers.verbatim import Tap, with_host_settings
 from engine.providers.wire import dump
 from engine.records import Attempt
+from engine.text import without_secrets
 
+MAX_REQUEST = 48 * 1024 * 1024
 _LONGEST_RATE_LIMIT = 1800.0
 
 
@@ -112,7 +114,10 @@ class HttpModel:
 
     def _body(self, request: Request | Verbatim) -> bytes:
         if isinstance(request, Request):
-            return self._wire.body(request)
+            body = self._wire.body(request)
+            if len(body) > MAX_REQUEST:
+                raise ContextOverflow(f"the request is over the limit of {MAX_REQUEST >> 20} MiB")
+            return body
         endpoint = self._endpoint
         return dump(with_host_settings(request.fields, endpoint.model, endpoint.profile))
 
@@ -177,6 +182,7 @@ class HttpModel:
             )
         except Fault as fault:
             listener.streaming(None)
-            if secret:  # Some providers quote the key that they refuse.
-                fault.args = (str(fault).replace(secret, "[secret]"),)
+            # Some providers quote the key that they refuse.
+            secrets = (secret, *endpoint.profile.header_secrets)
+            fault.args = (without_secrets(str(fault), secrets),)
             raise

@@ -1,15 +1,37 @@
 """Providers as `config.toml` describes them, and the ones that are built in."""
 
 import json
+import re
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, JsonValue, field_validator
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator
 
 from engine.auth.settings import OAuthSettings
 from engine.errors import InputError
 from engine.messages import Frozen
 from engine.text import suggest
-from engine.urls import Url
+from engine.urls import check_url
+
+
+def check_base_url(url: str) -> str:
+    url = check_url(url)
+    if "?" in url or "#" in url:
+        raise ValueError(
+            "should have no ? or # part, since a path is added to it; "
+            "give a key with api_key_env or headers"
+        )
+    if " " in url or not url.isprintable():
+        raise ValueError("should hold no space or control character")
+    return url
+
+
+def _variable_name(name: str) -> str:
+    # Some keys would pass for names, and a name is shown in messages.
+    key_like = re.search(r"[A-Za-z0-9]{20}", name) and re.search(r"[a-z].*\d|\d.*[a-z]", name)
+    if key_like or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError('should name the variable that holds the key, such as "ACME_API_KEY"')
+    return name
+
 
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
@@ -17,6 +39,7 @@ Api = Literal["chat", "responses", "messages"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 SMALLEST_BUDGET = 1024
+_SHORTEST_KEY = 8
 
 _OWN_FIELDS = {"model", "messages", "input", "tools", "stream"}
 CAP_FIELDS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
@@ -37,9 +60,9 @@ class ProviderSettings(Frozen):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     api: Api = "chat"
-    base_url: Url | None = None
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
+    base_url: Annotated[str, AfterValidator(check_base_url)] | None = None
+    api_key_env: Annotated[str, AfterValidator(_variable_name)] | None = None
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict, repr=False)
     stream: bool = True
     images: bool = True
     prompt_cache: bool | None = None
@@ -55,6 +78,12 @@ class ProviderSettings(Frozen):
     oauth: OAuthSettings | None = None
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model name."""
+
+    @property
+    def header_secrets(self) -> list[str]:
+        """Any header may carry a key, alone or after a word such as `Bearer`."""
+        words = (word for value in self.headers.values() for word in re.split(r"[ ;=]", value))
+        return [word for word in words if len(word) >= _SHORTEST_KEY]
 
     @field_validator("extra_body")
     @classmethod

@@ -140,3 +140,9 @@ async def test_the_demo_server_is_strict(server, clock):
     clock.time += server.lifetime
     assert not server.accepts(tokens["access_token"])
     assert await error(**poll | {"device_code": late["device_code"]}) == "expired_token"
+
+
+async def test_an_answer_over_the_limit_is_not_read_whole(server):
+    server.faults = [answer(padding="x" * 1024 * 1024)]
+    with pytest.raises(ProviderError, match="answered with over 1 MiB"):
+        await server.logged_in()

@@ -89,7 +89,6 @@ async def test_a_second_401_is_an_auth_error_and_no_token_is_recorded(server, mo
         assert token.encode() not in recorded
 
 
-@pytest.mark.xfail(strict=True, reason="a refusal is shortened before the secret is taken out")
 async def test_a_long_token_that_is_quoted_is_not_recorded_in_part(engine, server, model, tasks):
     token = "eyJ" + "0123456789" * 100
     server.faults = [None, answer(access_token=token)]
