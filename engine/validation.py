@@ -21,22 +21,45 @@ Keys = tuple[str | int, ...]
 
 MAX_TEXT_FILE = 4 * 1024 * 1024
 
+_PLAIN_CAUSES = {
+    "missing": "is required",
+    "model_type": "should be a table",
+    "dict_type": "should be a table",
+    "list_type": "should be a list, in square brackets",
+    "tuple_type": "should be a list, in square brackets",
+    "string_type": "should be text, in quotes",
+    "string_too_short": "should not be empty",
+    "bool_type": "should be true or false",
+    "bool_parsing": "should be true or false",
+    "invalid-json-value": "should not be a date or a time, which JSON lacks; put it in quotes",
+}
+_FORMS = {
+    r"^[A-Za-z_][A-Za-z0-9_]*$": "named with letters, digits and _",
+    r"^[A-Za-z0-9_-]+$": "named with letters, digits, - and _",
+    r"^[!-~]([ -~]*[!-~])?$": "one line of ASCII text, with no space at either end",
+    r"^(\d[\w.-]*|sha256:[0-9a-f]{64})$": 'an exact version, such as "1.2.3"',
+}
+
 
 def encoding_of(data: bytes) -> str:
     return "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
 
 
-def read_text(path: Path) -> str:
-    """A text file as editors save them: UTF-8 or marked UTF-16, with any line ending."""
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
-        if not stat.S_ISREG(path.stat().st_mode):  # Opening a named pipe would wait for ever.
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # Opening a named pipe would wait for ever.
             raise InputError(f"{path}: not a regular file")
-        with path.open("rb") as file:
-            data = file.read(MAX_TEXT_FILE + 1)
+        if status.st_size > limit:
+            raise InputError(f"{path}: larger than the limit of {limit >> 20} MiB")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if len(data) > MAX_TEXT_FILE:
-        raise InputError(f"{path}: larger than the limit of {MAX_TEXT_FILE >> 20} MiB")
+
+
+def read_text(path: Path) -> str:
+    """A text file as editors save them: UTF-8 or marked UTF-16, with any line ending."""
+    data = read_bytes(path, MAX_TEXT_FILE)
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
@@ -72,7 +95,7 @@ def validate(model: type[Model], data: Mapping[str, Any], place: Callable[[str],
     try:
         built = model.model_validate(data)
     except ValidationError as error:
-        problems = [(each["loc"], _cause(model, each)) for each in error.errors()]
+        problems = [(_keys(each), _cause(model, each)) for each in error.errors()]
     else:
         problems = [(keys, "should be a number") for keys in _booleans_as_numbers(data, built)]
         if not problems:
@@ -96,6 +119,13 @@ def _booleans_as_numbers(given: object, built: object, keys: Keys = ()) -> Itera
             yield from _booleans_as_numbers(item, value, (*keys, index))
 
 
+def _keys(problem: ErrorDetails) -> Keys:
+    keys = problem["loc"]
+    if problem["type"] == "invalid-json-value":  # Each level of free-form JSON comes with its type.
+        return tuple(key for key in keys if key not in ("dict", "list"))
+    return keys
+
+
 def _dotted(keys: Keys) -> str:
     return ".".join(str(key) for key in keys if key != "[key]")
 
@@ -104,12 +134,11 @@ def _cause(model: type[BaseModel], problem: ErrorDetails) -> str:
     if problem["type"] == "extra_forbidden":
         *parents, key = map(str, problem["loc"])
         return f"unknown key. {suggest(key, _table_at(model, parents).model_fields)}"
-    if problem["type"] == "missing":
-        return "is required"
-    if problem["type"] in ("model_type", "dict_type"):
-        return "should be a table"
+    if problem["type"] == "string_pattern_mismatch":
+        return f"should be {_FORMS.get(problem['ctx']['pattern'], 'written another way')}"
     # The value is left out: a secret pasted under the wrong key must not reach a log.
-    return problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    said = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return _PLAIN_CAUSES.get(problem["type"]) or said.partition(", unable to ")[0]
 
 
 def _table_at(model: type[BaseModel], keys: list[str]) -> type[BaseModel]:
