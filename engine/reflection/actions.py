@@ -1,33 +1,37 @@
 """A tool call and its result, reduced to what the judges compare."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from engine.messages import ToolCall, ToolResult
 from engine.reflection.paths import paths_in
 from engine.text import shorten
 
 _FILE_TOOLS = ("read", "write", "edit")
+_LONGEST_PATH = 1000
 
 
 @dataclass(frozen=True)
 class Action:
     tool: str
-    arguments: dict[str, Any]
+    arguments: dict[str, str]
     result: ToolResult
 
     @classmethod
     def of(cls, call: ToolCall, result: ToolResult) -> "Action":
-        return cls(call.name, call.parsed() or {}, result)
+        try:
+            arguments = {name: str(value or "") for name, value in (call.parsed() or {}).items()}
+        except RecursionError:  # What is only just shallow enough to parse is too deep to print.
+            arguments = {}
+        return cls(call.name, arguments, result)
 
     def text(self, name: str) -> str:
-        return str(self.arguments.get(name) or "")
+        return self.arguments.get(name, "")
 
     @property
     def path(self) -> str | None:
         if self.tool == "shell":
             return min(paths_in(self.text("command")[:2000]), default=None)
-        return self.text("path") or None
+        return self.text("path")[:_LONGEST_PATH] or None
 
     @property
     def fingerprint(self) -> str:

@@ -44,7 +44,7 @@ class Workspace:
         command = _LOOK.format(roots=searched, stamp=_STAMP, sum=CHECKSUM)
         output = (await self._sandbox.run(command, timeout=10, user=self._user)).output
         now, their_now = time.monotonic(), output.strip().rpartition("\n")[2]
-        if not their_now.isdigit():
+        if not their_now.isdecimal():
             return None
         moments = []
         for modified, checksum, path in _CHANGE.findall(output):

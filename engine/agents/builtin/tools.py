@@ -2,10 +2,12 @@
 
 import base64
 import inspect
+import io
 import re
 import time
 from abc import abstractmethod
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
@@ -14,7 +16,7 @@ from engine.agents.builtin.apt import mentions_apt, run_in_turn
 from engine.messages import Draft, Image, ToolCall, ToolResult
 from engine.providers.protocol import ToolSpec
 from engine.runs.recorder import Recorder
-from engine.sandboxes.protocol import KILLED, CommandResult, FileError, Sandbox
+from engine.sandboxes.protocol import KILLED, READ_LIMIT, CommandResult, FileError, Sandbox
 from engine.text import CappedOutput, Text
 
 RESULT_LIMIT = 32 * 1024
@@ -100,7 +102,7 @@ class Read(Tool):
             raise ToolFailure(f"{self.path} is binary ({len(data):,} bytes); use the shell")
         if not data:
             return Output("[empty file]")
-        return Output(self._page(data.decode(errors="replace").removesuffix("\n").split("\n")))
+        return Output(self._page(data))
 
     def _image(self, media_type: str, data: bytes) -> Output:
         if len(data) > _LARGEST_IMAGE:
@@ -111,16 +113,17 @@ class Read(Tool):
         image = Image(media_type=media_type, data=base64.b64encode(data).decode())
         return Output(f"[{self.path}: {media_type}, {len(data):,} bytes]", images=(image,))
 
-    def _page(self, lines: list[str]) -> str:
-        first = max(self.offset, 1)
-        if first > len(lines):
-            raise ToolFailure(f"{self.path} has only {len(lines)} lines")
+    def _page(self, data: bytes) -> str:
+        first, total = max(self.offset, 1), data.count(b"\n") + (not data.endswith(b"\n"))
+        if first > total:
+            raise ToolFailure(f"{self.path} has only {total} lines")
         page: list[str] = []
         room = RESULT_LIMIT
-        for number, line in enumerate(lines[first - 1 :], first):
+        for number, raw in enumerate(islice(io.BytesIO(data), first - 1, None), first):
             if room <= 0 or len(page) == self.limit:
-                page.append(f"[{len(lines)} lines in all; go on with offset={number}]")
+                page.append(f"[{total} lines in all; go on with offset={number}]")
                 break
+            line = raw[: 4 * (_LONGEST_LINE + 1)].removesuffix(b"\n").decode(errors="replace")
             cut = " [… line cut]" if len(line) > _LONGEST_LINE else ""
             page.append(f"{number}\t{line[:_LONGEST_LINE]}{cut}")
             room -= len(page[-1])
@@ -157,6 +160,8 @@ class Edit(Tool):
             raise ToolFailure(f"the old text is not in {self.path}")
         if count > 1 and not self.replace_all:
             raise ToolFailure(f"the old text occurs {count} times; give more of it, or replace_all")
+        if len(data) + count * (len(new) - len(old)) > READ_LIMIT:
+            raise ToolFailure(f"the result would be over {READ_LIMIT >> 20} MiB; use the shell")
         await box.sandbox.upload_content(data.replace(old, new), self.path, user=box.user)
         return Output(f"Replaced {count} occurrence{'s' * (count > 1)} in {self.path}")
 
