@@ -155,7 +155,9 @@ class LineView(Inked):
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
-        self._at_tail, self._pointer = new_value >= self.max_scroll_y, None
+        self._at_tail = new_value >= self.max_scroll_y
+        if self._pointer is not None and not 0 <= self._pointer - new_value < self.size.height:
+            self._pointer = None
 
     def render_line(self, y: int) -> Strip:
         index = self.scroll_offset.y + y
