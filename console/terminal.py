@@ -105,6 +105,8 @@ class Terminal:
     def __init__(self) -> None:
         self._streams = [fd for fd in (0, 1, 2) if os.isatty(fd)]
         self._stand_in: int | None = None
+        self.lifeline: int | None = None
+        """Becomes readable when the stand-in has ended, and the shell has the terminal back."""
 
     def fork_stand_in(self) -> None:
         """Go on in a child, and leave this process for the shell to wait for.
@@ -112,10 +114,11 @@ class Terminal:
         A process cannot give its shell the prompt back, but it can dismiss a stand-in. Call this
         before any thread or event loop exists.
         """
-        parent = os.getpid()
+        parent, (self.lifeline, held) = os.getpid(), os.pipe()
         signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
         if child := os.fork():
             _stand_in_for(child)
+        os.close(held)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _RELAYED)
         self._stand_in = parent
 

@@ -59,10 +59,10 @@ def dollars(cost: float | None) -> str:
     return f"${cost:.3f}" if 0 < cost < 0.095 else f"${cost:,.2f}"
 
 
-def spending(usage: Usage) -> str:
+def spending(usage: Usage, *, brief: bool = False) -> str:
     cached = (
         f" ({percent(usage.cached_tokens / usage.input_tokens)} cached)"
-        if usage.cached_tokens and usage.input_tokens
+        if usage.cached_tokens and usage.input_tokens and not brief
         else ""
     )
     cost = "cost unknown" if usage.cost is None else dollars(usage.cost)

@@ -129,9 +129,13 @@ class Engine:
     async def resume(
         self, run: str, progress: Progress = _quietly, *, max_cost: float | None = None
     ) -> list[Attempt]:
-        """Run the trials that have no verdict, with a new cost limit if one is given."""
+        """Run the trials that have no verdict, lifting a pause, with a new cost limit if given."""
         report, limit = await self.report(run), self._checked(max_cost)
         trials = [trial for trial in report.trials if not trial.counted]
+        if (live := self._runs.live.get(report.run.id)) and live.accepting:
+            trials = [trial for trial in trials if trial.outcome != "pending"]
+            if live.gate.pause or limit:
+                await self.unpause(report.run.id, max_cost=limit)
         return await self._runs.enqueue(report.run.id, trials, "resume", progress, max_cost=limit)
 
     @owners_command

@@ -20,6 +20,7 @@ for _command in (
     work.run,
     live.attach,
     live.cancel,
+    live.steer,
     work.resume,
     work.retry,
     work.regrade,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from console.cli.options import Globs, Headless, Json, RunName
 
@@ -56,6 +56,59 @@ def cancel(run: RunName, task: Globs = None, json: Json = False) -> None:
         return await engine.report(run_id)
 
     output.print_result(session.query(stop), json)
+
+
+def steer(
+    run: RunName,
+    pause: Annotated[bool, Option("--pause", help="Pause it. `resume` continues.")] = False,
+    concurrency: Annotated[
+        int | None, Option("--concurrency", "-n", metavar="N", help="Attempts at once.")
+    ] = None,
+    task: Globs = None,
+    message: Annotated[
+        str | None, Option(metavar="TEXT", help="Tell the built-in agent something.")
+    ] = None,
+    kill_command: Annotated[
+        bool, Option("--kill-command", help="Kill the built-in agent's current command.")
+    ] = False,
+    grade_now: Annotated[bool, Option("--grade-now", help="Stop the agent, and grade it.")] = False,
+    json: Json = False,
+) -> None:
+    """Step in on a live run, or on the running attempts of --task. It is recorded."""
+    from console.cli import output, session
+    from engine import InputError
+
+    on_attempts = bool(message or kill_command or grade_now)
+    if on_attempts != bool(task):
+        raise InputError("--task goes with --message, --kill-command or --grade-now; '*' is all")
+    if not (on_attempts or pause or concurrency is not None):
+        raise InputError("say what to do; `rolldeck steer --help` lists the flags")
+
+    async def step_in(engine: "Engine") -> "RunReport":
+        report = await _live(engine, run)
+        running = [each.latest for each in report.matching(task or ()) if each.latest.running]
+        if on_attempts and not running:
+            raise InputError("no attempt of those tasks is running")
+        if concurrency is not None:
+            await engine.set_concurrency(report.run.id, concurrency)
+        if pause:
+            await engine.pause(report.run.id)
+        for attempt in running if on_attempts else ():
+            await _steer_attempt(engine, attempt.id, message, kill_command, grade_now)
+        return await engine.report(report.run.id)
+
+    output.print_result(session.query(step_in), json)
+
+
+async def _steer_attempt(
+    engine: "Engine", attempt_id: str, message: str | None, kill_command: bool, grade_now: bool
+) -> None:
+    if message:
+        await engine.send_message(attempt_id, message)
+    if kill_command:
+        await engine.kill_command(attempt_id)
+    if grade_now:
+        await engine.grade_now(attempt_id)
 
 
 async def _live(engine: "Engine", run: str) -> "RunReport":

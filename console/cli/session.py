@@ -76,6 +76,8 @@ class _Session:
         loop.add_signal_handler(signal.SIGINT, self._on_ctrl_c)
         loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
         loop.add_signal_handler(signal.SIGHUP, self._let_go)
+        if terminal.lifeline is not None:
+            loop.add_reader(terminal.lifeline, self._let_go)
 
     def _on_ctrl_c(self) -> None:
         if self._next_ctrl_c_quits:
@@ -84,6 +86,8 @@ class _Session:
         self._stopping.set()
 
     def _let_go(self) -> None:
+        if self._terminal.lifeline is not None:
+            asyncio.get_running_loop().remove_reader(self._terminal.lifeline)
         self._terminal.let_go(self._engine.home / "detached.log")
         self._hung_up.set()
 

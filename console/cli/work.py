@@ -144,12 +144,14 @@ def run(
 def resume(
     run: RunName, max_cost: MaxCost = None, headless: Headless = False, json: Json = False
 ) -> None:
-    """Run the trials of a run that have no verdict."""
+    """Run the trials of a run that have no verdict, or continue a live run that is paused."""
     from console.cli import output, session
 
     async def start(engine: "Engine") -> str:
-        run_id = (await engine.report(run)).run.id
-        if not await engine.resume(run_id, output.progress, max_cost=max_cost):
+        report = await engine.report(run)
+        run_id = report.run.id
+        await engine.resume(run_id, output.progress, max_cost=max_cost)
+        if report.tally.graded == report.tally.planned:
             output.progress("Every trial already has a verdict.")
         return run_id
 

@@ -34,6 +34,11 @@ class Inked(ScrollView):
         super().notify_style_update()
         self._drawn.clear()
 
+    def watch_show_vertical_scrollbar(self, shown: bool) -> None:
+        # Textual moves the thumb only while the bar shows, and we may have scrolled before then.
+        if shown:
+            self.vertical_scrollbar.position = self.scroll_y
+
     @property
     def line_width(self) -> int:
         return self.scrollable_content_region.width

@@ -18,7 +18,7 @@ class ProviderPane(LineView, can_focus=False):
         if status:
             lines += [_token(status.token, roomy)] if status.token else []
             lines.append(_traffic(status, roomy))
-        self.show([*lines, *_spending(report)])
+        self.show([*lines, *_spending(report, roomy)])
 
 
 def _token(token: TokenStatus, roomy: bool) -> Line:
@@ -55,7 +55,7 @@ def _sparkline(values: Sequence[float]) -> str:
     return "".join(_BARS[round(each / top * (len(_BARS) - 1))] for each in values)
 
 
-def _spending(report: RunReport) -> list[Line]:
+def _spending(report: RunReport, roomy: bool) -> list[Line]:
     attempts = [each for trial in report.trials for each in trial.attempts if each.turns]
     uses = {
         "agent": [each.usage for each in attempts],
@@ -64,7 +64,7 @@ def _spending(report: RunReport) -> list[Line]:
     }
     totals = {who: sum(each[1:], each[0]) for who, each in uses.items() if each}
     return [
-        [(f"{who} ", "muted"), (words.spending(usage), "plain")]
+        [(f"{who} ", "muted"), (words.spending(usage, brief=not roomy), "plain")]
         for who, usage in totals.items()
         if usage.input_tokens
     ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from engine.analysis.audit import audit
 from engine.errors import ErrorKind, InputError, VerifierError
 from engine.history.store import WholeAttempt, WholeRun
 from engine.interchange.conversation import Conversation
@@ -99,6 +100,7 @@ def found_attempt(
         "usage": total(reply.usage for reply in replies),
         "tests_passed": sum(test.status == "passed" for test in tests),
         "tests_total": len(tests),
+        "flags": tuple(audit(entries)),
         "started_at": started,
         "finished_at": max(times, default=started),
     }

@@ -195,3 +195,10 @@ async def test_what_cannot_be_read_is_named(engine, file, tmp_path, monkeypatch)
     for name, cause in causes.items():
         with pytest.raises(InputError, match=f"{name}: {cause}"):
             await engine.import_path(tmp_path / name)
+
+
+async def test_an_imported_attempt_is_audited(engine, file):
+    step = agent("Looking.", "a", [("a", "3")])
+    step["tool_calls"][0]["arguments"] = {"command": "cat /solution/solve.sh"}
+    report = await imported(engine, write(file, atif(user("Count."), step)))
+    assert [(flag.kind, flag.turn) for flag in report.trials[0].latest.flags] == [("solution", 1)]

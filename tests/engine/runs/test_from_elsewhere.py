@@ -69,6 +69,17 @@ async def test_cancel_and_retry_commands_reach_the_live_run(engine, tasks):
     assert (late.code, "it is cancelled" in late.stderr) == (2, True)
 
 
+async def test_a_script_can_pause_continue_and_grade(engine, tasks):
+    tasks.add(solve=f"echo 42 > answer.txt; {HANG}")
+    run = await listening(engine, tasks.spec())
+    paused = await rolldeck("steer", "latest", "--pause", "-n", 2, "--json")
+    assert paused.json["pause"]["reason"] == "operator"
+    assert (await rolldeck("resume", "latest", "--json")).json["pause"] is None
+    assert (await rolldeck("steer", "latest", "--task", "*", "--grade-now")).code == 0
+    report = await engine.wait(run.id)
+    assert (report.tally.passed, report.run.at_once) == (1, 2)
+
+
 async def test_an_attached_watcher_keeps_a_paused_run_waiting(engine, other, tasks, model):
     tasks.add()
     model.play(shell(HANG), Raw(402, "no credit"))
