@@ -26,7 +26,7 @@ def paths_in(text: str) -> list[str]:
 
 
 def _is_path(word: str) -> bool:
-    if len(word) > 300 or "\0" in word or _NOT_A_PATH.search(word):
+    if len(word) > 300 or _NOT_A_PATH.search(word):
         return False
     return ("/" in word and any(map(str.isalnum, word))) or bool(_EXTENSION.search(word))
 

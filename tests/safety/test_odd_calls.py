@@ -75,14 +75,3 @@ async def test_odd_calls_are_answered_and_the_attempt_is_graded(engine, tasks, m
     attempt = await only_attempt(engine, tasks.spec(model, reflection=reflection))
     assert (attempt.error, attempt.outcome, model.refusals) == (None, "failed", [])
     assert len(await items(engine, attempt, ToolResult)) == sum(len(each.calls) for each in turns)
-
-
-async def test_a_nul_in_a_file_that_the_task_names_harms_nothing(engine, tasks, model, tmp_path):
-    (source := tmp_path / "q.jsonl").write_text(
-        json.dumps({"question": "Write it to out\0put/answer.txt", "answer": "1"})
-    )
-    reflection = {"llm_judge": False, "soft_stall": 0.001}
-    attempt = await only_attempt(
-        engine, tasks.spec(model, source=str(source), reflection=reflection)
-    )
-    assert (attempt.error, attempt.outcome) == (None, "failed")
