@@ -26,7 +26,7 @@ from console.text import printable
 from engine import Engine, Run, RunSummary
 
 
-class RolldeckApp(App[Literal["stop", "detach"]]):
+class RolldeckApp(App[Literal["done", "stop", "detach"]]):
     TITLE = "rolldeck"
     CSS_PATH = "app.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
@@ -114,19 +114,21 @@ class RolldeckApp(App[Literal["stop", "detach"]]):
         reports = [await self._engine.report(run_id) for run_id in ids]
         live = [each for each in reports if each.run.status == "running" and each.tally.pending]
         if not live:
-            self.exit("stop")
+            self.exit("done")
             return
 
         async def answered(answer: str | None) -> None:
             for report in live if answer == "s" else ():
                 await self._history.attempt_to(self._engine.interrupt(report.run.id))
+                if report.run.id not in self._engine.live_runs:
+                    await self._history.attempt_to(self._engine.wait(report.run.id))
             if answer:
                 self.exit("stop" if answer == "s" else "detach")
 
         detail = (
             f"{words.plural(sum(each.tally.pending for each in live), 'trial')} not finished. "
-            "Detached, the run goes on, and `rolldeck attach` returns to it. Stopped, its running "
-            "attempts are not graded, and `rolldeck resume` starts them again."
+            "Detached, the run stays as it is, and `rolldeck attach` returns to it. Stopped, "
+            "its running attempts are not graded, and `rolldeck resume` starts them again."
         )
         self.push_screen(Ask("Leave the run?", detail, {"d": "detach", "s": "stop"}), answered)
 

@@ -7,7 +7,7 @@ from console import words
 from console.screens.dialogs import Ask
 from console.screens.form import Field, Form, Values
 from console.screens.sandbox import SandboxScreen
-from console.shell import suspended_shell
+from console.shell import open_shell
 from engine import Attempt, InputError, RunReport, Trial
 
 if TYPE_CHECKING:
@@ -145,12 +145,8 @@ class RunCommands:
             self._screen.app.push_screen(SandboxScreen(self._engine, attempt))
 
     def shell(self) -> None:
-        async def shell(attempt: Attempt) -> None:
-            async with self._engine.inspect(attempt.id) as inspector:
-                await suspended_shell(self._screen.app, inspector)
-
         if attempt := self._screen.reader.attempt:
-            self._screen.send(shell(attempt))
+            open_shell(self._screen, self._engine.inspect(attempt.id))
 
     def _running(self) -> Attempt | None:
         trial = self._screen.trials.current

@@ -9,7 +9,8 @@ import sys
 import termios
 import tty
 from collections.abc import Iterator
-from typing import Any
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any
 
 from textual.app import App, SuspendNotSupported
 
@@ -17,10 +18,25 @@ from console.terminal import drain_screen
 from console.text import one_line
 from engine import InputError, Inspector
 
+if TYPE_CHECKING:
+    from console.screens.base import EngineScreen
+
 _CHUNK = 4096
 
 
-async def suspended_shell(app: App[Any], inspector: Inspector) -> None:
+def open_shell(screen: "EngineScreen", inspecting: AbstractAsyncContextManager[Inspector]) -> None:
+    """There is one terminal, so a second call does nothing until the first shell has ended."""
+
+    async def lend() -> None:
+        async with inspecting as inspector:
+            await _suspended_shell(screen.app, inspector)
+
+    if all(each.is_finished for each in screen.app.workers if each.group == "shell"):
+        screen.tell("Opening a shell…")
+        screen.app.run_worker(screen.attempt_to(lend()), group="shell")
+
+
+async def _suspended_shell(app: App[Any], inspector: Inspector) -> None:
     failure = None
     try:
         # Repaints are held: nobody drains them while suspended, and a full queue blocks the loop.

@@ -25,6 +25,7 @@ from engine.messages import Transcript
 from engine.providers.catalog import Providers
 from engine.providers.meter import ProviderStatus
 from engine.records import (
+    VERDICTS,
     Attempt,
     Intervention,
     InterventionKind,
@@ -143,11 +144,12 @@ class Engine:
         self, run: str, trials: Sequence[Trial] | None = None, progress: Progress = _quietly
     ) -> list[Attempt]:
         """Grade kept files with the tests as they are now: these trials', or all that are kept."""
-        report, kept = await self.report(run), self._runs.kept
-        if trials is None:
-            ended = (trial for trial in report.trials if trial.outcome != "pending")
-            trials = [each for each in ended if any(kept.find(a.id) for a in each.attempts)]
-        return await self._runs.enqueue(report.run.id, trials, "regrade", progress)
+        report = await self.report(run)
+        asked = {(each.task, each.repeat) for each in (report.trials if trials is None else trials)}
+        found = [t for t in report.trials if (t.task, t.repeat) in asked and self._regradable(t)]
+        if trials and not found:
+            raise InputError(f"no files are kept of the last graded attempt of {trials[0].task}")
+        return await self._runs.enqueue(report.run.id, found, "regrade", progress)
 
     # Steering a live run
 
@@ -351,6 +353,15 @@ class Engine:
         if live is None:
             raise InputError(f"run {run} is not live")
         return live
+
+    def _regradable(self, trial: Trial) -> bool:
+        """An older attempt's files will not do: their verdict would displace a later one."""
+        for attempt in reversed(trial.attempts):
+            if self._runs.kept.find(attempt.files_of or attempt.id):
+                return trial.outcome != "pending"
+            if attempt.outcome in VERDICTS:
+                break
+        return False
 
     def _at_work(self, attempt_id: str) -> AttemptRunner:
         runner = self._runs.runner(attempt_id)

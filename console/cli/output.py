@@ -118,7 +118,7 @@ def print_runs(summaries: Sequence[RunSummary]) -> None:
             (words.clock_time(each.run.created_at, "%Y-%m-%d %H:%M"), "muted"),
             (each.run.name, "strong"),
             (words.actor(each.run), "plain"),
-            (each.run.status, words.STATUS_INKS.get(each.run.status, "plain")),
+            (words.status(each.run), words.STATUS_INKS.get(words.status(each.run), "plain")),
             (words.percent(each.tally.first_verdict), "strong"),
             ("".join(text for text, _ in words.counts(each.tally)), "plain"),
         ]

@@ -49,13 +49,18 @@ def work(start: Start, headless: bool, as_json: bool, *, watch: bool = False) ->
     """Headless, a run that another process works on is followed only with `watch`."""
     console = opens_console(headless, as_json)
     terminal = _terminal(console)
-    report = query(lambda engine: _Session(engine, terminal).work(start, console, watch))
+
+    async def see_through(engine: Engine) -> tuple[RunReport | None, bool]:
+        session = _Session(engine, terminal)
+        return await session.work(start, console, watch), session.stopped
+
+    report, stopped = query(see_through)
     if report is None:
         return EXIT_INTERRUPTED
     output.print_result(report, as_json)
     if report.run.status == "running" or report.tally.graded == report.tally.planned:
         return 0
-    return EXIT_INTERRUPTED if report.run.status == "interrupted" else EXIT_UNGRADED
+    return EXIT_INTERRUPTED if stopped and report.run.status == "interrupted" else EXIT_UNGRADED
 
 
 def _terminal(console: bool) -> Terminal:
@@ -78,6 +83,11 @@ class _Session:
         loop.add_signal_handler(signal.SIGHUP, self._let_go)
         if terminal.lifeline is not None:
             loop.add_reader(terminal.lifeline, self._let_go)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the operator ended the work, by a signal or from the console."""
+        return self._stopping.is_set()
 
     def _on_ctrl_c(self) -> None:
         if self._next_ctrl_c_quits:
@@ -132,7 +142,11 @@ class _Session:
                 app.exit()
             await asyncio.wait([showing])
         crashed = bool(showing.exception() or app.return_code) and not self._hung_up.is_set()
-        if app.return_value != "stop" and not self._stopping.is_set():
+        if app.return_value == "stop":
+            self._stopping.set()
+        elif app.return_value == "done":  # Every verdict is in, and at most the cleanup is left.
+            await asyncio.gather(*map(self._engine.wait, self._engine.live_runs))
+        elif not self._stopping.is_set():
             await self._go_on_alone(log, crashed)
         return crashed
 
@@ -143,7 +157,9 @@ class _Session:
         if runs and crashed:
             output.warn("The console crashed. The run goes on without it; Ctrl-C stops it.")
         elif runs:
-            output.progress(f"Detached. The run goes on; `rolldeck attach {runs[-1]}` shows it.")
+            pause = (await self._engine.report(runs[-1])).run.pause
+            fate = "The run stays paused" if pause else "The run goes on"
+            output.progress(f"Detached. {fate}; `rolldeck attach {runs[-1]}` shows it.")
             self._let_go()
         for run_id in runs:
             await self._follow(run_id, log)

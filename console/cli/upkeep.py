@@ -45,8 +45,11 @@ def gc(
     from console.cli import output, session
     from console.sandbox_lines import size
     from console.upkeep_lines import leftover
+    from engine import InputError
 
-    asks = session.has_terminal() and not (yes or dry_run or json)
+    asks = session.has_terminal() and not (yes or dry_run)
+    if asks and json:
+        raise InputError("at a terminal, --json needs --dry-run to look or --yes to delete")
     found = session.query(lambda engine: engine.gc(run, dry_run=dry_run or asks))
     if json:
         output.print_json([each.model_dump() for each in found])

@@ -70,4 +70,4 @@ class AnalysisScreen(EngineScreen):
 
     def action_back(self) -> None:
         if not self.clear_filter():
-            self.dismiss()
+            self.action_leave()

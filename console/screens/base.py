@@ -32,7 +32,7 @@ def key(
 
 HELP = key("question_mark", "help", "help", "Show the keys")
 QUIT = key("q", "app.quit", "quit", "Quit; asks first if a run is live")
-BACK = key("escape", "app.pop_screen", "back", "Go back")
+BACK = key("escape", "leave", "back", "Go back")
 
 
 class EngineScreen(Screen[None]):
@@ -118,6 +118,10 @@ class EngineScreen(Screen[None]):
             name: [(" ".join(k), text) for text, k in each.items()] for name, each in keys.items()
         }
         self.app.push_screen(help_page(rows))
+
+    def action_leave(self) -> None:
+        if self.app.screen is self:  # A key that arrives twice must not close two screens.
+            self.app.pop_screen()
 
     def footer(self) -> Footer:
         return Footer(compact=True, show_command_palette=False)

@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
@@ -19,6 +20,24 @@ from console.widgets.rows import RowChosen, Rows
 Item = TypeVar("Item")
 
 
+class Dialog(ModalScreen[Item]):
+    """Textual's `dismiss` pops whichever screen is on top, as often as it is called."""
+
+    _answer: tuple[Item | None] | None = None
+    _answered = False
+
+    def dismiss(self, result: Item | None = None) -> AwaitComplete:
+        self._answer = self._answer or (result,)
+        if self._answered or self.app.screen is not self:
+            return AwaitComplete()
+        self._answered = True
+        return super().dismiss(*self._answer)
+
+    def on_screen_resume(self) -> None:
+        if self._answer:  # Its work ended while another screen covered it.
+            self.dismiss()
+
+
 def key_hints(keys: dict[str, str]) -> Content:
     hints = {**keys, "Esc": "go back"}.items()
     return Content("   ").join(
@@ -26,7 +45,7 @@ def key_hints(keys: dict[str, str]) -> Content:
     )
 
 
-class Ask(ModalScreen[str | None]):
+class Ask(Dialog[str | None]):
     """Returns the key of the chosen answer, or None for Esc or `n`."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,n", "dismiss", show=False)]
@@ -49,7 +68,7 @@ class Ask(ModalScreen[str | None]):
             self.dismiss(event.key)
 
 
-class Page(ModalScreen[None]):
+class Page(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q,question_mark", "dismiss", show=False)
     ]
@@ -68,7 +87,7 @@ class Page(ModalScreen[None]):
         self.call_after_refresh(lambda: self._view.show(self._lines(self._view.line_width)))
 
 
-class Pick(ModalScreen[Item | None], Generic[Item]):
+class Pick(Dialog[Item | None], Generic[Item]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", show=False)]
 
     def __init__(self, title: str, items: Sequence[Item], row: Callable[[Item, int], Line]) -> None:

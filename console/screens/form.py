@@ -8,10 +8,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widgets import Input, Label, Static
 
-from console.screens.dialogs import key_hints
+from console.screens.dialogs import Dialog, key_hints
 from console.text import one_line, printable
 from engine import RolldeckError
 
@@ -28,7 +27,7 @@ Values = dict[str, str | None]
 """By field name. A field left blank is None."""
 
 
-class Form(ModalScreen[Any]):
+class Form(Dialog[Any]):
     """Returns what `submit` returns. If that is refused, the form stays open and says why."""
 
     AUTO_FOCUS = "Input"

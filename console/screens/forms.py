@@ -1,5 +1,6 @@
 """The forms that start, import and export runs."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -49,9 +50,14 @@ def _require(values: Values, name: str, complaint: str) -> str:
     raise InputError(complaint)
 
 
+def _path(values: Values) -> Path:
+    # Path.expanduser raises for a name such as ~report.md.
+    return Path(os.path.expanduser(_require(values, "path", "give a path")))  # noqa: PTH111
+
+
 def import_form(engine: Engine) -> Form:
     async def bring_in(values: Values) -> object:
-        return await engine.import_path(Path(_require(values, "path", "give a path")).expanduser())
+        return await engine.import_path(_path(values))
 
     hint = "ATIF, a Harbor job or trial, results.jsonl, or a .eval log"
     return Form("Import results", "import", [Field("path", "Path", hint)], bring_in)
@@ -59,7 +65,7 @@ def import_form(engine: Engine) -> Form:
 
 def export_form(engine: Engine, run_id: str) -> Form:
     async def write_out(values: Values) -> Path:
-        path = Path(_require(values, "path", "give a path")).expanduser()
+        path = _path(values)
         await engine.export(run_id, values["format"] or "markdown", path)
         return path
 

@@ -136,7 +136,7 @@ def run_row(summary: RunSummary, width: int) -> Line:
         (cell(words.clock_time(run.created_at, "%b %d %H:%M"), when), "muted"),
         (cell(run.name, name - 1) + " ", "strong"),
         (cell(words.actor(run), actor - 1) + " ", "plain"),
-        (cell(run.status, status), words.STATUS_INKS.get(run.status, "muted")),
+        (cell(words.status(run), status), words.STATUS_INKS.get(words.status(run), "muted")),
         (cell(words.percent(tally.first_verdict) if tally.graded else "–", score), "strong"),
         (cell(counts, trials), "plain"),
         (cell(run.id, run_id), "muted"),

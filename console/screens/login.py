@@ -6,16 +6,15 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from console.screens.base import EngineScreen
-from console.screens.dialogs import Ask, key_hints
+from console.screens.dialogs import Ask, Dialog, key_hints
 from console.text import one_line, printable
 from engine import DeviceCode, Engine, RolldeckError
 
 
-class Login(ModalScreen[bool]):
+class Login(Dialog[bool]):
     """Returns whether the operator logged in. Closing it abandons the login."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss(False)", show=False)]

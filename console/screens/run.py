@@ -205,4 +205,4 @@ class RunScreen(ReaderScreen):
         elif self.trials.clear_selection():
             self.redraw()
         elif not self.clear_filter():
-            self.app.pop_screen()
+            self.action_leave()

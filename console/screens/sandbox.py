@@ -2,8 +2,10 @@
 
 import asyncio
 import posixpath
+from contextlib import nullcontext
 from typing import ClassVar, Literal
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
@@ -12,7 +14,7 @@ from textual.widgets import Static
 
 from console import sandbox_lines
 from console.screens.base import BACK, HELP, QUIT, EngineScreen, key
-from console.shell import suspended_shell
+from console.shell import open_shell
 from console.text import Line, cell, one_line, paragraph
 from console.widgets.lines import LineView
 from console.widgets.rows import CursorMoved, RowChosen, Rows
@@ -45,6 +47,7 @@ class SandboxScreen(EngineScreen):
         self._view: View = "files"
         self._root = ""
         self._open: dict[str, list[FileInfo]] = {}
+        self._unread: set[str] = set()
         self._files = Rows[FileInfo](lambda each: each.path, self._file_row, id="files")
         self._detail = LineView(id="detail")
 
@@ -87,13 +90,24 @@ class SandboxScreen(EngineScreen):
 
     def _look(self, folders: tuple[str, ...] = ()) -> None:
         """Read these folders and then what the view shows, in place of any earlier look."""
+        self._unread.update(folders)
         if self._inspector:
-            self.run_worker(self._read(self._inspector, folders), group="look", exclusive=True)
+            self._read(self._inspector)
 
-    async def _read(self, inspector: Inspector, folders: tuple[str, ...]) -> None:
-        try:
-            for folder in folders:
+    async def _read_folders(self, inspector: Inspector) -> None:
+        for folder in sorted(self._unread):
+            try:
                 self._open[folder] = await inspector.files(folder)
+            except RolldeckError:
+                if folder == self._root:
+                    raise
+                self._open.pop(folder, None)  # The agent has removed it.
+            self._unread.discard(folder)
+
+    @work(group="look", exclusive=True)
+    async def _read(self, inspector: Inspector) -> None:
+        try:
+            await self._read_folders(inspector)
             self._files.set_title(one_line(self._root))
             self._files.show(self._tree(self._root), "Empty.")
             self._detail.show(await self._detail_lines(inspector))
@@ -156,4 +170,4 @@ class SandboxScreen(EngineScreen):
 
     def action_shell(self) -> None:
         if self._inspector:
-            self.run_worker(self.attempt_to(suspended_shell(self.app, self._inspector)))
+            open_shell(self, nullcontext(self._inspector))

@@ -49,7 +49,7 @@ class SearchScreen(EngineScreen):
         Binding("up", "move(-1)", show=False),
         Binding("pagedown", "page(1)", show=False),
         Binding("pageup", "page(-1)", show=False),
-        key("escape", "dismiss", "back", "Leave the search"),
+        key("escape", "leave", "back", "Leave the search"),
         key("f1", "help", "help", "Show the keys"),
     ]
     DEFAULT_CSS = """

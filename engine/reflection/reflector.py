@@ -35,6 +35,8 @@ class Reflector:
         self._workspace = Workspace(sandbox, task.agent_user, paths)
         self._made: Counter[str] = Counter()
         self._progress_at = self._turn_began = self._now()
+        self._turn_ends: list[tuple[float, float]] = []
+        """When each turn's tools were done, and how much time had been excused by then."""
         self._calls = 0
         self._batches_since_judged = COOLDOWN
         self._finals = 0
@@ -72,6 +74,7 @@ class Reflector:
         return time.monotonic() - self._recorder.excused_seconds
 
     async def _observe(self, actions: Sequence[Action]) -> None:
+        self._turn_ends.append((time.monotonic(), self._recorder.excused_seconds))
         self._calls += len(actions)
         self._batches_since_judged += bool(actions)
         for action in actions:
@@ -85,7 +88,10 @@ class Reflector:
         matters = stalled >= self._settings.soft_stall or not self._gate("batch", stalled)
         if matters and (changed := await self._workspace.last_change()):
             # File times come in whole seconds, so give the benefit of the doubt.
-            moment = min(changed + 1 - self._recorder.excused_seconds, self._now())
+            excused = next(
+                (then for at, then in self._turn_ends if at >= changed), self._turn_ends[-1][1]
+            )
+            moment = min(changed + 1 - excused, self._now())
             if moment > self._progress_at:
                 self._made["edit"] += 1
                 self._progress_at = moment

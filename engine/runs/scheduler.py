@@ -101,11 +101,11 @@ class LiveRun:
         if runner := self._runners.get(attempt_id):
             runner.stop("cancelled")
         else:
-            await self._cancel_queued([each for each in self._queue if each.id == attempt_id])
+            await self._cancel_queued([each for each in self._waiting() if each.id == attempt_id])
 
     async def cancel_all(self) -> None:
         self._end("cancelled")
-        await self._cancel_queued(list(self._queue))
+        await self._cancel_queued(self._waiting())
 
     def interrupt(self) -> None:
         """Stop what is running. What is queued stays pending, for a resume."""
@@ -142,7 +142,13 @@ class LiveRun:
                 await self._changed.wait()
             if self.accepting and self.gate.pause and self._has_work_left():
                 self._status = "paused"
+            elif self.accepting and self._waiting():
+                self._status = "interrupted"
             self.accepting = False
+
+    def _waiting(self) -> list[Attempt]:
+        """Attempts that have not started: the queue, and those left by an earlier interruption."""
+        return [t.latest for t in self._trials.values() if t.latest.phase == "queued"]
 
     def _has_room(self) -> bool:
         free = self.accepting and len(self._runners) < self.run.at_once

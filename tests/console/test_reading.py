@@ -122,3 +122,18 @@ def test_wrapped_text_fits_and_holds_no_control(text, width):
         cell_len(line) <= width and not re.search(r"[\x00-\x1f\x7f-\x9f]", line) for line in lines
     )
     assert "".join("".join(lines).split()) == "".join(printable(text).split())
+
+
+@pytest.mark.parametrize("opener", ["c", "question_mark", "i", "L"])
+async def test_a_key_that_arrives_twice_closes_one_screen(opener):
+    async with RolldeckApp(StillEngine(), "nightly").run_test() as pilot:
+        await see(pilot, "boot-vm · attempt 1")
+        dashboard = pilot.app.screen
+        await pilot.press(opener)
+        above = pilot.app.screen
+        assert above is not dashboard
+        close = above.action_leave if opener == "i" else above.dismiss
+        close()
+        close()
+        await see(pilot, "Trials")
+        assert pilot.app.screen is dashboard

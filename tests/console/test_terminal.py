@@ -91,7 +91,7 @@ async def test_trials_advance_during_a_shell_and_detaching_gives_the_prompt_back
     tasks.add("b-other", solve=TICKER.format(flag=tmp_path / "go"))
     tmux.open("only", "run", tasks.root, "--agent", "oracle", "--sandbox", "process")
     await tmux.see("only", "stuck here")
-    tmux.press("only", "s")
+    tmux.press("only", "ss")  # An impatient second press must not open a second shell.
     await tmux.see("only", "the live sandbox")
     tmux.press("only", f"touch {tmp_path / 'go'}; echo $((6 * 111))", "Enter")
     await tmux.see("only", "666")

@@ -106,3 +106,17 @@ def test_a_kept_copy_never_follows_a_link(tmp_path):
     (tmp_path / "sandbox/out").symlink_to(tmp_path / "host")
     copy_tree(tmp_path / "sandbox", tmp_path / "copy")
     assert (tmp_path / "copy/out").readlink() == tmp_path / "host"
+
+
+async def test_a_regrade_never_puts_old_files_in_place_of_a_later_pass(engine, tasks, model):
+    tasks.add()
+    first = await run_to_end(engine, tasks.spec(model, repeats=2))
+    model.play(Reply(calls=[("write", {"path": "answer.txt", "content": "42"})]))
+    await engine.retry(first.run.id, first.trials[:1])
+    await engine.wait(first.run.id)
+    await engine.regrade(first.run.id, first.trials)
+    trials = (await engine.wait(first.run.id)).trials
+    assert [(t.latest.origin, t.outcome) for t in trials] == [
+        ("retry", "passed"),
+        ("regrade", "failed"),
+    ]

@@ -108,3 +108,16 @@ async def test_a_client_that_talks_nonsense_harms_nothing(engine, tasks, home, m
     writer.close()
     await engine.grade_now((await output_seen(engine, run, "waiting")).id)
     assert (await engine.wait(run.id)).tally.failed == 1
+
+
+async def test_a_run_with_trials_left_over_is_not_called_finished(engine, tasks, tmp_path):
+    tasks.add(solve=f"[ -e '{tmp_path}/go' ] || {{ {HANG}; }}")
+    run = await listening(engine, tasks.spec(repeats=2, concurrency=1))
+    await engine.interrupt()
+    (tmp_path / "go").touch()
+    again = await rolldeck("retry", run.id, "--json")
+    assert (again.code, again.json["status"], again.json["counts"]["pending"]) == (
+        1,
+        "interrupted",
+        1,
+    )
