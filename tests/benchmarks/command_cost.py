@@ -14,6 +14,7 @@ from engine.sandboxes.programs import call
 from tests.support.backends import KINDS, fresh
 
 ROUNDS = 7
+START_100_SHELLS = 'for n in $(seq 100); do setsid "$0" -c true || exit; done'
 
 
 async def best_median(action, times):
@@ -29,8 +30,8 @@ async def best_median(action, times):
     return 1000 * min(medians)
 
 
-async def through_channel(sandbox):
-    assert (await sandbox.run("true", timeout=60)).ok
+async def through_channel(sandbox, command="true"):
+    assert (await sandbox.run(command, timeout=60)).ok
 
 
 async def afresh(*argv):
@@ -40,10 +41,12 @@ async def afresh(*argv):
 async def measure(kind):
     async with kind.require().open() as registry, fresh(registry) as sandbox:
         channel = await best_median(partial(through_channel, sandbox), 100)
-        if not kind.program:
-            return f"{channel:5.1f} ms"
-        argv = (kind.program, "exec", sandbox.id, "sh", "-c", "true")
-        return f"{channel:5.1f} ms   exec {await best_median(partial(afresh, *argv), 5):5.0f} ms"
+        shell = await best_median(partial(through_channel, sandbox, START_100_SHELLS), 1) / 100
+        line = f"command {channel:4.1f} ms   its shell alone {shell:3.1f} ms"
+        if kind.program:
+            argv = (kind.program, "exec", sandbox.id, "sh", "-c", "true")
+            line += f"   exec {await best_median(partial(afresh, *argv), 5):3.0f} ms"
+        return line
 
 
 async def main():

@@ -1,5 +1,6 @@
 """A task's environment settings, through the engine."""
 
+import asyncio
 import os
 import secrets
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from engine import Note, ToolResult
-from tests.support.backends import BUBBLEWRAP, ENGINES, ISOLATING, PROCESS, only
+from tests.support.backends import BUBBLEWRAP, DOCKER, ENGINES, ISOLATING, PROCESS, Sleeper, only
 from tests.support.running import items, only_attempt, run_to_end
 from tests.support.tasks import CHECK_ANSWER, SOLVE
 
@@ -50,6 +51,24 @@ async def test_a_failed_build_is_an_error_with_its_log(container_engine, kind, t
     assert (attempt.outcome, attempt.error.kind) == ("error", "sandbox")
     assert "did not build" in attempt.error.message
     assert "no 42 here" in await notes(container_engine, attempt)
+
+
+@only(DOCKER)  # Podman stops too, but leaves a working container in its storage.
+async def test_cancelling_stops_a_build(container_engine, kind, tasks, dockerfile):
+    sleeper = Sleeper()
+    tasks.add(files=dockerfile(f"RUN {sleeper}; true"))
+    run = await container_engine.launch(kind.spec(tasks))
+    try:
+        async with asyncio.timeout(60):
+            while not sleeper.on_host():
+                await asyncio.sleep(0.05)
+            await container_engine.cancel(run.id)
+            assert (await container_engine.wait(run.id)).tally.cancelled == 1
+            while sleeper.on_host():  # Docker's daemon ends it after the client has gone.
+                await asyncio.sleep(0.05)
+    finally:
+        for process in sleeper.on_host():
+            process.kill()
 
 
 @only(*ENGINES)
