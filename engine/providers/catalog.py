@@ -5,10 +5,9 @@ from engine.errors import InputError
 from engine.providers.exchange import Timeouts
 from engine.providers.http import Account, Endpoint, HttpProvider
 from engine.providers.pricing import find_pricer
-from engine.providers.profiles import Api, ProviderSettings, find_profile
+from engine.providers.profiles import Api, ProviderSettings, check_base_url, find_profile
 from engine.providers.protocol import Provider
 from engine.spec import RunSpec
-from engine.urls import check_url
 
 SCRIPTED = "scripted"
 
@@ -56,7 +55,7 @@ class Providers:
         profile = find_profile(name, self._configured)
         if base_url:
             try:
-                return profile.model_copy(update={"base_url": check_url(base_url)})
+                return profile.model_copy(update={"base_url": check_base_url(base_url)})
             except ValueError as error:
                 raise InputError(f"--base-url {error}") from None
         if not profile.base_url:
