@@ -16,6 +16,7 @@ from engine.errors import InputError
 from engine.validation import read_text
 
 _NOT_CONTENT = {".git", "__pycache__", ".DS_Store"}
+_FOLDER = b"folder"
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -28,23 +29,32 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def digest(folder: Path, *, exact: bool = False) -> str:
     """A hash of names and contents. `exact` adds modes and tool litter, as an image build sees."""
-    total = hashlib.sha256()
+    return survey(folder, exact=exact)[0]
+
+
+def survey(folder: Path, *, exact: bool = False) -> tuple[str, dict[str, str]]:
+    """The folder's digest, and by its name a short one of each file and link."""
+    total, files = hashlib.sha256(), {}
     try:
         for path in _walk(folder):
             relative = path.relative_to(folder)
             if exact or _NOT_CONTENT.isdisjoint(relative.parts):
                 mode = path.lstat().st_mode if exact else 0
-                total.update(b"%s\0%o\0%s\0" % (os.fsencode(relative), mode, _content_hash(path)))
+                name, content = os.fsencode(relative), _content_hash(path)
+                total.update(b"%s\0%o\0%s\0" % (name, mode, content))
+                if content != _FOLDER:
+                    mark = hashlib.sha256(content).hexdigest()[:16]
+                    files[name.decode(errors="backslashreplace")] = mark
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
-    return total.hexdigest()
+    return total.hexdigest(), files
 
 
 def _content_hash(path: Path) -> bytes:
     if path.is_symlink():
         return b"link:" + os.fsencode(path.readlink())
     if not path.is_file():
-        return b"folder"
+        return _FOLDER
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, JsonValue
 
 from engine.analysis.flags import Flag
 from engine.errors import ErrorKind
@@ -28,6 +28,7 @@ Phase = Literal[
 ]
 Origin = Literal["launch", "auto-retry", "retry", "resume", "regrade"]
 RunStatus = Literal["running", "finished", "cancelled", "interrupted", "paused"]
+ProviderFacts = dict[str, JsonValue]
 
 VERDICTS: tuple[Outcome, ...] = ("passed", "failed")
 
@@ -128,6 +129,8 @@ class Attempt(Frozen):
     """Time spent backing off from the provider, or paused."""
 
     sandbox_id: str | None = None
+    abandoned: bool = False
+    """Its engine died before it had cleaned up."""
     artifacts: Text | None = None
     started_at: float | None = None
     active_at: float | None = None
@@ -229,6 +232,8 @@ class TaskRef(Frozen):
     name: Text
     path: Text
     digest: str
+    files: dict[Text, str] = Field(default_factory=dict)
+    """A short digest of each file of a task folder, to say later which ones changed."""
 
 
 class Pause(Frozen):
@@ -248,6 +253,8 @@ class Run(Frozen):
     """The backend that was chosen, whether or not the spec named one."""
     isolated: bool
     versions: dict[str, Text] = Field(default_factory=dict)
+    providers: dict[Text, ProviderFacts] = Field(default_factory=dict)
+    """By provider, its settings at launch that can change a score."""
     notices: tuple[Text, ...] = ()
     """What the operator was told at launch."""
     pause: Pause | None = None
@@ -341,6 +348,7 @@ def _attempt_json(attempt: Attempt) -> dict[str, Any]:
         "deadline",
         "parent_turn",
         "repeated_calls",
+        "abandoned",
     }
     fields = attempt.model_dump(mode="json", exclude=hidden | {"checkpoint_log"})
     fields["checkpoints"] = attempt.checkpoints

@@ -38,7 +38,16 @@ async def connect(path: Path) -> aiosqlite.Connection:
 def describe(path: Path, error: sqlite3.Error) -> HistoryError:
     if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return HistoryError(f"{path} is damaged ({error}). Move it aside to start a new history")
-    return HistoryError(f"cannot use {path}: {error}")
+    advice = f". Try again when {remedy(error)}" if may_pass(error) else ""
+    return HistoryError(f"cannot use {path}: {error}{advice}")
+
+
+def remedy(error: sqlite3.Error) -> str:
+    """What an error that may pass is waiting for. SQLite often calls a full disk an I/O error."""
+    name = getattr(error, "sqlite_errorname", "")
+    if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return "the program that holds the lock lets go"
+    return "the disk has free space" + ("" if name == "SQLITE_FULL" else " and is working")
 
 
 def may_pass(error: sqlite3.Error) -> bool:

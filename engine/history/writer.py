@@ -10,7 +10,7 @@ from typing import Any
 import aiosqlite
 
 from engine.errors import HistoryError
-from engine.history.database import describe, may_pass
+from engine.history.database import describe, may_pass, remedy
 
 Statement = tuple[str, Sequence[Sequence[Any]]]
 """SQL, and the rows to run it with."""
@@ -28,12 +28,16 @@ class Writer:
         self._queue: list[_Change] = []
         self._draining: asyncio.Task[None] | None = None
         self._patient = True
+        self._stalled = False
 
     async def write(self, statements: Sequence[Statement]) -> None:
         """Returns once the statements are committed, together and in the order of the calls.
 
         A cancelled caller leaves at once, even if the database is locked. The write goes on.
+        A write of no rows only waits for a stall to pass.
         """
+        if not self._stalled and not any(rows for _, rows in statements):
+            return
         done = asyncio.get_running_loop().create_future()
         self._queue.append((statements, done))
         if self._draining is None:
@@ -78,21 +82,25 @@ class Writer:
             _answer(batch, None)
 
     async def _commit_patiently(self, statements: list[Statement]) -> None:
-        stalled = False
         while True:
             try:
                 await self._commit(statements)
             except sqlite3.Error as error:
                 if not (self._patient and may_pass(error)):
-                    if stalled:  # The promise made below no longer holds.
+                    if self._stalled:  # The promise made below no longer holds.
+                        self._stalled = False
                         self._on_stall(f"Gave up writing {self._path}: {error}")
                     raise
-                if not stalled:
-                    self._on_stall(f"Waiting to write {self._path}: {error}. Nothing is lost.")
-                stalled = True
+                if not self._stalled:
+                    self._on_stall(
+                        f"Waiting to write {self._path}: {error}. "
+                        f"Nothing is lost, and work goes on when {remedy(error)}."
+                    )
+                self._stalled = True
                 await asyncio.sleep(0.25)
             else:
-                if stalled:
+                if self._stalled:
+                    self._stalled = False
                     self._on_stall(None)
                 return
 

@@ -3,10 +3,12 @@
 from engine.auth.logins import Logins
 from engine.errors import InputError
 from engine.providers.exchange import Timeouts
+from engine.providers.facts import provider_facts
 from engine.providers.http import Account, Endpoint, HttpProvider
 from engine.providers.pricing import find_pricer
 from engine.providers.profiles import Api, ProviderSettings, check_base_url, find_profile
 from engine.providers.protocol import Provider
+from engine.records import ProviderFacts
 from engine.spec import RunSpec
 
 SCRIPTED = "scripted"
@@ -32,9 +34,7 @@ class Providers:
             from engine.demo.provider import ScriptedProvider
 
             return ScriptedProvider(bare)
-        # --base-url is the address of the agent's provider. Another's key must not be sent there.
-        same_provider = (spec.model or "").startswith(f"{name}/")
-        profile = self._profile(name, spec.base_url if same_provider else None)
+        profile = self._profile(name, spec)
         return HttpProvider(
             Endpoint(
                 account=self._accounts.setdefault(name, Account(name)),
@@ -51,8 +51,13 @@ class Providers:
         name = model.partition("/")[0]
         return "chat" if name == SCRIPTED else find_profile(name, self._configured).api
 
-    def _profile(self, name: str, base_url: str | None) -> ProviderSettings:
+    def facts(self, name: str, spec: RunSpec) -> ProviderFacts:
+        return {} if name == SCRIPTED else provider_facts(self._profile(name, spec))
+
+    def _profile(self, name: str, spec: RunSpec) -> ProviderSettings:
         profile = find_profile(name, self._configured)
+        # --base-url is the address of the agent's provider. Another's key must not be sent there.
+        base_url = spec.base_url if (spec.model or "").startswith(f"{name}/") else None
         if base_url:
             try:
                 return profile.model_copy(update={"base_url": check_base_url(base_url)})

@@ -11,15 +11,16 @@ from typing import Literal
 
 from engine.agents.protocol import Assignment
 from engine.concurrency import uninterrupted
-from engine.errors import ErrorKind, Fault, HistoryError, ProviderError, SandboxError
+from engine.errors import ErrorKind, Fault, HistoryError, ProviderError, SandboxError, VerifierError
 from engine.events import Event
 from engine.history.store import History
 from engine.messages import AssistantMessage
-from engine.records import Attempt, AttemptError, Phase
+from engine.records import Attempt, AttemptError, Phase, TaskRef
 from engine.runs.controls import Controls
 from engine.runs.environment import furnish, gather_artifacts, untouched_sandbox
+from engine.runs.fairness import require_as_launched, undisturbed
 from engine.runs.gate import Gate, GatedProvider
-from engine.runs.launch import task_digest
+from engine.runs.launch import reference
 from engine.runs.ownership import Ownership
 from engine.runs.plan import Plan
 from engine.runs.recorder import Recorder
@@ -54,7 +55,14 @@ class Facilities:
 
 
 class AttemptRunner:
-    def __init__(self, plan: Plan, recorder: Recorder, gate: Gate, facilities: Facilities) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        as_launched: TaskRef,
+        recorder: Recorder,
+        gate: Gate,
+        facilities: Facilities,
+    ) -> None:
         self.recorder = recorder
         self.plan = plan
         self.task = plan.tasks[recorder.attempt.task]
@@ -65,7 +73,12 @@ class AttemptRunner:
         self.labels = facilities.ownership.labels(attempt.run_id) | {"rolldeck.attempt": attempt.id}
         self._history = facilities.history
         self._kept = facilities.kept
-        self._providers = {role: GatedProvider(p, gate) for role, p in plan.providers.items()}
+        # A regrade is for mended tests, so it is held to nothing.
+        self._as_launched = None if attempt.files_of else as_launched
+        self._providers = {
+            role: GatedProvider(provider, gate, recorder.wait_for_history)
+            for role, provider in plan.providers.items()
+        }
         self._artifacts = facilities.artifacts / attempt.id
         self._scorer = plan.scoring.scorer_for(
             self.task, recorder, self._providers.pop(JUDGE, None)
@@ -101,6 +114,7 @@ class AttemptRunner:
     async def _attempt(self) -> None:
         if reason := self.plan.blocked.get(self.task.name):
             raise SandboxError(reason)
+        await require_as_launched(self._as_launched, self._folders_in_use(), SandboxError)
         async with AsyncExitStack() as resources:
             sandbox = self.sandbox = await self._start_sandbox(resources)
             resources.callback(setattr, self, "sandbox", None)
@@ -112,12 +126,26 @@ class AttemptRunner:
             await self.recorder.commit()
             await self._keep_files(sandbox)
             await gather_artifacts(sandbox, self.task, self._artifacts, self.recorder)
-            await self._record_grade(await self._scorer.score(sandbox))
+            await self._record_grade(await self._grade(sandbox))
+
+    def _folders_in_use(self) -> list[Path | None]:
+        """What is read from the task's folder anew for each attempt."""
+        task, environment = self.task, self.task.environment
+        scripts = (task.tests, task.solution if self.plan.agent.uses_solution else None)
+        return [environment.files, environment.build_context, *(s.folder for s in scripts if s)]
+
+    async def _grade(self, sandbox: Sandbox) -> Grade:
+        tests = [self.task.tests.folder] if self.task.tests else []
+        await require_as_launched(self._as_launched, tests, VerifierError)
+        grade = await self._scorer.score(sandbox)
+        # Again, since they were sent to the sandbox some moments after the first look.
+        await require_as_launched(self._as_launched, tests, VerifierError)
+        return await undisturbed(grade, self.plan.backend, sandbox.id, self.labels)
 
     async def _take_up(self, source: str) -> None:
         """A regrade has no agent. It has the files, and the last word, of the attempt it grades."""
         earlier = await self._history.attempt(source)
-        digest = await asyncio.to_thread(task_digest, self.task)
+        digest = (await asyncio.to_thread(reference, self.task)).digest
         self.recorder.update(stop_reason=earlier.stop_reason, task_digest=digest)
         self.recorder.warn(f"A regrade of the files of attempt {earlier.number}; no agent ran.")
         items = (entry.item for entry in reversed(await self._history.entries(source)))

@@ -10,6 +10,9 @@ class AgentClock:
     def __init__(self, on_deadline: Callable[[float | None], None]) -> None:
         self._on_deadline = on_deadline
         self._timeout: asyncio.Timeout | None = None
+        self._stops = 0
+        self._left: float | None = None
+        """The seconds that remain, while it is stopped."""
         self.expired = False
 
     @asynccontextmanager
@@ -39,17 +42,23 @@ class AgentClock:
         self._timeout = None  # Nothing may give the time back.
 
     @contextmanager
-    def stopped(self, refund: float = 0.0) -> Iterator[None]:
-        when = self._timeout.when() if self._timeout else None
-        if when is None:
-            yield
-            return
-        left = when - asyncio.get_running_loop().time() + refund
-        self._set(None)
+    def stopped(self, refund: float = 0.0, *, briefly: bool = False) -> Iterator[None]:
+        """Stops may overlap. One that is expected to be brief leaves the deadline on show."""
+        if self._timeout and not self._timeout.expired() and (when := self._timeout.when()):
+            self._left = when - asyncio.get_running_loop().time()
+            self._timeout.reschedule(None)
+        if self._left is not None:
+            self._left += refund
+            if not briefly:
+                self._set(None)
+        self._stops += 1
         try:
             yield
         finally:
-            self._set(left)
+            self._stops -= 1
+            if not self._stops and self._left is not None:
+                left, self._left = self._left, None
+                self._set(left)
 
     def _set(self, seconds: float | None) -> None:
         if self._timeout and not self._timeout.expired():

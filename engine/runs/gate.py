@@ -1,13 +1,15 @@
 """Pausing a run. While its gate is shut, no attempt starts and no model is called."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from engine.errors import AuthError, Fault, ProviderError
 from engine.messages import AssistantMessage
 from engine.providers.protocol import Listener, Model, Provider, QuotaExhausted, Request, Verbatim
 from engine.records import Attempt, Pause
+
+Ready = Callable[[], Awaitable[None]]
 
 
 class Paused(Fault):
@@ -69,18 +71,22 @@ class Gate:
 
 
 class GatedProvider:
-    def __init__(self, provider: Provider, gate: Gate) -> None:
+    """Each call first waits for `ready`, so that no money goes on what history cannot take."""
+
+    def __init__(self, provider: Provider, gate: Gate, ready: Ready) -> None:
         self._provider = provider
+        self._ready = ready
         self._gate = gate
 
     @asynccontextmanager
     async def connect(self, attempt: Attempt) -> AsyncIterator[Model]:
         async with self._provider.connect(attempt) as model:
-            yield _GatedModel(model, self._provider.name, self._gate)
+            yield _GatedModel(model, self._provider.name, self._gate, self._ready)
 
 
 class _GatedModel:
-    def __init__(self, model: Model, provider: str, gate: Gate) -> None:
+    def __init__(self, model: Model, provider: str, gate: Gate, ready: Ready) -> None:
+        self._ready = ready
         self._model = model
         self._provider = provider
         self._gate = gate
@@ -88,6 +94,7 @@ class _GatedModel:
     async def complete(self, request: Request | Verbatim, listener: Listener) -> AssistantMessage:
         while True:
             await self._gate.pass_through(listener)
+            await self._ready()
             try:
                 reply = await self._model.complete(request, listener)
             except (AuthError, QuotaExhausted) as fault:

@@ -28,6 +28,7 @@ def first_report(plan: Plan) -> RunReport:
         spec=spec,
         sandbox=plan.backend.name,
         isolated=plan.backend.isolated,
+        providers=plan.provider_facts,
         notices=plan.notices,
         max_cost=spec.max_cost,
         versions={
@@ -84,11 +85,12 @@ def _new_id() -> str:
 
 
 def references(tasks: Iterable[Task]) -> list[TaskRef]:
-    return [TaskRef(name=t.name, path=str(t.path), digest=task_digest(t)) for t in tasks]
+    return [reference(task) for task in tasks]
 
 
-def task_digest(task: Task) -> str:
-    return task.question.digest if task.question else folders.digest(task.path)
+def reference(task: Task) -> TaskRef:
+    digest, files = (task.question.digest, {}) if task.question else folders.survey(task.path)
+    return TaskRef(name=task.name, path=str(task.path), digest=digest, files=files)
 
 
 def reload_tasks(recorded: Sequence[TaskRef], spec: RunSpec) -> list[Task]:
@@ -102,11 +104,3 @@ def reload_tasks(recorded: Sequence[TaskRef], spec: RunSpec) -> list[Task]:
             f"changed since this run was launched, and not found: {shorten(', '.join(gone), 500)}"
         )
     return tasks
-
-
-def refuse_changed(recorded: Sequence[TaskRef], tasks: Sequence[Task]) -> None:
-    if changed := sorted(each.name for each in set(recorded) - set(references(tasks))):
-        raise InputError(
-            f"changed since this run was launched: {shorten(', '.join(changed), 500)}. "
-            "Their results would not be comparable; restore them, or start a new run"
-        )

@@ -85,7 +85,8 @@ class Ownership:
 
 
 def _cut_short(attempt: Attempt) -> Attempt:
-    ending = {"phase": "ended", "deadline": None, "finished_at": attempt.active_at or time.time()}
+    last = attempt.active_at or time.time()
+    ending = {"phase": "ended", "deadline": None, "finished_at": last, "abandoned": True}
     if attempt.outcome != "pending":
         return attempt.model_copy(update=ending)
     error = AttemptError(kind="interrupted", message="rolldeck ended while this attempt ran")

@@ -14,7 +14,7 @@ from engine.errors import InputError, SandboxError
 from engine.providers.catalog import SCRIPTED, Providers
 from engine.providers.protocol import Provider
 from engine.question_options import HUB
-from engine.records import Attempt, Overrides
+from engine.records import Attempt, Overrides, ProviderFacts
 from engine.reflection.settings import ReflectionSettings
 from engine.sandboxes import BACKENDS
 from engine.sandboxes.protocol import Backend, BackendOptions
@@ -62,6 +62,7 @@ class Plan:
     """Tasks that will not be run, with the reason. Their trials count, as errors."""
     notices: tuple[str, ...]
     scoring: Scoring
+    provider_facts: dict[str, ProviderFacts]
 
     @cached_property
     def sandboxes(self) -> SandboxRegistry:
@@ -91,7 +92,7 @@ class Planner:
     ) -> Plan:
         agent = find_agent(spec, self.settings.agents)
         spec = _as_used(spec, agent, tasks)
-        providers = await self._providers(spec, agent)
+        providers, facts = await self._providers(spec, agent)
         passed = passed_variables(spec.pass_env)
         tasks = [
             each
@@ -118,10 +119,21 @@ class Planner:
         )
         by_name = {task.name: task for task in tasks}
         return Plan(
-            spec, by_name, agent, providers, backend, version, blocked, notices, Scoring(spec)
+            spec,
+            by_name,
+            agent,
+            providers,
+            backend,
+            version,
+            blocked,
+            notices,
+            Scoring(spec),
+            facts,
         )
 
-    async def _providers(self, spec: RunSpec, agent: Agent) -> dict[str, Provider]:
+    async def _providers(
+        self, spec: RunSpec, agent: Agent
+    ) -> tuple[dict[str, Provider], dict[str, ProviderFacts]]:
         models = {"agent": spec.model or ""} if agent.uses_model else {}
         if spec.sub_model:
             models[SUB] = spec.sub_model
@@ -143,7 +155,9 @@ class Planner:
                     f'for a million tokens:\n  [providers.{name}.prices]\n  "{bare}" = '
                     "{ input = 1.25, output = 10 }"
                 )
-        return {role: opened[model] for role, model in models.items()}
+        names = (model.partition("/")[0] for model in opened)
+        facts = {name: self.providers.facts(name, spec) for name in names}
+        return {role: opened[model] for role, model in models.items()}, facts
 
     async def _backend(
         self, spec: RunSpec, tasks: Sequence[Task], agent: Agent, container_engine: str | None

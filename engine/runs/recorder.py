@@ -39,6 +39,7 @@ class Recorder:
         self._publish = publish
         self._entries: list[Entry] = []
         self._saved = 0
+        self._writing_seconds = 0.0
         self._instruction = ""
         self._recent_calls: deque[int] = deque(maxlen=10)
         self._draft: Callable[[], Draft] | None = None
@@ -119,7 +120,7 @@ class Recorder:
 
     @property
     def excused_seconds(self) -> float:
-        return self.attempt.waited_seconds + self.attempt.judge_seconds
+        return self.attempt.waited_seconds + self.attempt.judge_seconds + self._writing_seconds
 
     @contextmanager
     def _excused(self, phase: Phase, tally: str, lost: float = 0.0) -> Iterator[None]:
@@ -160,8 +161,25 @@ class Recorder:
     async def commit(self, verification: Verification | None = None) -> None:
         """Make everything so far durable."""
         start, end = self._saved, len(self._entries)
-        await self._history.save_progress(self.attempt, start, self._entries[start:], verification)
+        with self._writing():
+            new = self._entries[start:]
+            await self._history.save_progress(self.attempt, start, new, verification)
         self._saved = end
+
+    async def wait_for_history(self) -> None:
+        """Returns at once, unless history is locked or full."""
+        with self._writing():
+            await self._history.save()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """However long history takes, it is not the agent's time."""
+        began = time.monotonic()
+        try:
+            with self.clock.stopped(briefly=True):
+                yield
+        finally:
+            self._writing_seconds += time.monotonic() - began
 
     def transcript(self, start: int = 0) -> Transcript:
         draft = self._draft() if self._draft else None

@@ -17,7 +17,16 @@ from engine.events import (
     RunChanged,
 )
 from engine.providers.meter import ProviderStatus
-from engine.records import Attempt, Intervention, Origin, Overrides, RunReport, RunStatus, Trial
+from engine.records import (
+    Attempt,
+    Intervention,
+    Origin,
+    Overrides,
+    RunReport,
+    RunStatus,
+    TaskRef,
+    Trial,
+)
 from engine.runs.attempt import AttemptRunner, Facilities, StopReason
 from engine.runs.gate import Gate
 from engine.runs.launch import next_attempt
@@ -40,6 +49,7 @@ class LiveRun:
         self._queue: deque[Attempt] = deque()
         self._runners: dict[str, AttemptRunner] = {}
         self._changed = asyncio.Event()
+        self._as_launched: dict[str, TaskRef] = {}
         self._holds = 0
         self._status: RunStatus = "finished"
         self._failure: BaseException | None = None
@@ -69,6 +79,9 @@ class LiveRun:
             if latest.outcome == "pending" and latest.id in busy:
                 state = "running; cancel it first" if latest.running else "queued"
                 raise InputError(f"{latest.task} is still {state}")
+        if origin == "resume":
+            # They were chosen before the run was taken, and may have reached a verdict since.
+            current = {key: None for key in current if _unfinished(self._trials[key])}
         kept = self._facilities.kept
         return [next_attempt(self._trials[key], origin, overrides, kept) for key in current]
 
@@ -119,6 +132,7 @@ class LiveRun:
             ending.push_async_callback(self._delete_sandboxes)
             ending.callback(self._end, "interrupted")  # It has no effect on a run that ended well.
             await self._history.save(*(self._queue if sweep else ()), run=self.run)
+            self._as_launched = {each.name: each for each in await self._history.tasks(self.run.id)}
             self._publish(RunChanged(self.run))
             if sweep:
                 await self._delete_sandboxes(orphans=True)
@@ -173,7 +187,9 @@ class LiveRun:
     def _start(self, attempt: Attempt) -> AttemptRunner:
         plan, recorder = self.plan_for(attempt), Recorder(attempt, self._history, self._publish)
         assert plan
-        runner = AttemptRunner(plan, recorder, self.gate, self._facilities)
+        runner = AttemptRunner(
+            plan, self._as_launched[attempt.task], recorder, self.gate, self._facilities
+        )
         self._runners[attempt.id] = runner
         recorder.update(phase="starting", started_at=time.time())
         self._publish(AttemptStarted(recorder.attempt))
@@ -223,9 +239,12 @@ class LiveRun:
 
     async def _delete_sandboxes(self, *, orphans: bool = False) -> None:
         labels = self._facilities.ownership.labels(self.run.id)
+        # By id too: an engine can die while a sandbox has no label yet, or has none any more.
+        attempts = (each for trial in self._trials.values() for each in trial.attempts)
+        abandoned = [each.sandbox_id for each in attempts if each.abandoned and each.sandbox_id]
         for _, plan in list(self.plans):
             try:
-                for sandbox_id in await plan.backend.find(labels) if orphans else ():
+                for sandbox_id in [*await plan.backend.find(labels), *abandoned] if orphans else ():
                     plan.sandboxes.register(sandbox_id)
                 await plan.sandboxes.delete_all()
             except SandboxError as error:
@@ -245,3 +264,7 @@ class LiveRun:
             key = event.attempt.task, event.attempt.repeat
             self._trials[key] = self._trials[key].with_attempt(event.attempt)
         self._facilities.publish(event)
+
+
+def _unfinished(trial: Trial) -> bool:
+    return not trial.counted or trial.outcome == "pending"

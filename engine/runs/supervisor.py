@@ -14,7 +14,8 @@ from engine.events import Event
 from engine.history.store import History
 from engine.records import Attempt, Origin, Overrides, Run, RunReport, Trial
 from engine.runs.attempt import AttemptRunner, Facilities
-from engine.runs.launch import first_report, references, refuse_changed, reload_tasks
+from engine.runs.changes import refuse_changed_providers, refuse_changed_tasks
+from engine.runs.launch import first_report, references, reload_tasks
 from engine.runs.ownership import Ownership
 from engine.runs.plan import Plan, Planner, Progress, Variant
 from engine.runs.scheduler import LiveRun
@@ -160,7 +161,7 @@ class Supervisor:
         recorded = [each for each in await self.history.tasks(run.id) if each.name in names]
         tasks = await asyncio.to_thread(reload_tasks, recorded, run.spec)
         if unchanged:
-            await asyncio.to_thread(refuse_changed, recorded, tasks)
+            refuse_changed_tasks(recorded, await asyncio.to_thread(references, tasks))
         return tasks
 
     async def _plan(
@@ -177,7 +178,14 @@ class Supervisor:
         # Kept files can only be opened by the container engine that holds them.
         holders = (self.kept.container_engine(each.files_of or each.id) for each in attempts)
         engine = next(filter(None, holders), None)
-        return await self._planner.plan(spec, tasks, progress, container_engine=engine)
+        plan = await self._planner.plan(spec, tasks, progress, container_engine=engine)
+        try:
+            # A regrade may be for a mended judge, as it may be for mended tests.
+            refuse_changed_providers({} if variant.regrade else run.providers, plan.provider_facts)
+        except InputError:
+            await plan.close()
+            raise
+        return plan
 
     @asynccontextmanager
     async def _opened(self, run_id: str) -> AsyncIterator[LiveRun]:

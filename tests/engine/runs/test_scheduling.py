@@ -119,7 +119,7 @@ async def test_a_changed_task_is_not_blended_into_its_old_run(engine, tasks):
     folder = tasks.add(solve="true")
     report = await run_to_end(engine, tasks.spec())
     (folder / "instruction.md").write_text("Something easier.")
-    with pytest.raises(InputError, match=r"changed since.*answer"):
+    with pytest.raises(InputError, match=r"changed since.*\n  answer: instruction.md was edited"):
         await engine.retry(report.run.id, report.trials)
     assert await engine.report(report.run.id) == report
 

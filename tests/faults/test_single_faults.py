@@ -1,0 +1,63 @@
+"""Faults whose moment is too brief for a storm to be sure of hitting."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import finish, rolldeck, started
+from tests.support.leaks import traces_of
+from tests.support.running import only_attempt, run_to_end
+
+WRITE_0 = 'echo 0 > "$LOGS_DIR/verifier/reward.txt"'
+
+
+async def test_a_sandbox_that_was_emptied_gives_an_error_and_not_a_failure(engine, tasks):
+    # What is left when the folder goes just as a command starts, which makes its workdir anew.
+    tasks.add(solve="echo 42 > answer.txt; rm answer.txt ../labels.json")
+    attempt = await only_attempt(engine, tasks.spec(retries=0))
+    assert (attempt.outcome, attempt.error.kind) == ("error", "sandbox")
+    assert attempt.error.transient
+    assert traces_of(attempt.sandbox_id) == []
+
+
+@pytest.mark.parametrize(("ending", "outcome"), [("kill -9 $$", "error"), ("exit 1", "failed")])
+async def test_tests_killed_after_writing_a_first_0_give_no_verdict(engine, tasks, ending, outcome):
+    tasks.add(test=f"{WRITE_0}; {ending}")
+    assert (await only_attempt(engine, tasks.spec())).outcome == outcome
+
+
+async def test_resume_reaps_a_sandbox_that_has_no_label(engine, tasks, tmp_path):
+    flag, pid = tmp_path / "second time", tmp_path / "engine"
+    die = f"until [ -s '{pid}' ]; do sleep 0.05; done; kill -9 $(cat '{pid}'); sleep 600"
+    tasks.add(solve=f"[ -e '{flag}' ] || {{ rm ../labels.json; {die}; }}; echo 42 > answer.txt")
+    async with started("run", tasks.root, "--agent", "oracle", "--sandbox", "process") as process:
+        pid.write_text(str(process.pid))
+        assert (await finish(process)).code == -9
+    orphan = (await engine.report("latest")).trials[0].latest.sandbox_id
+    assert Path(tempfile.gettempdir(), orphan).is_dir()
+    flag.touch()
+    await engine.resume("latest")
+    assert (await engine.wait("latest")).tally.passed == 1
+    assert traces_of(orphan) == []
+
+
+async def test_a_resume_that_lost_a_race_adds_no_second_verdict(
+    engine, tasks, tmp_path, monkeypatch
+):
+    flag = tmp_path / "second time"
+    tasks.add(test=f"[ ! -e '{flag}' ] || {WRITE_0}")
+    await run_to_end(engine, tasks.spec())
+    flag.touch()
+    report = engine.report
+
+    async def overtaken(run):
+        monkeypatch.setattr(engine, "report", report)
+        stale = await report(run)
+        assert (await rolldeck("resume", "latest")).code == 0
+        return stale
+
+    monkeypatch.setattr(engine, "report", overtaken)
+    assert await engine.resume("latest") == []
+    (trial,) = (await engine.wait("latest")).trials
+    assert [each.outcome for each in trial.attempts] == ["error", "failed"]
