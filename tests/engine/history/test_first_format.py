@@ -1,0 +1,108 @@
+"""A history of the first format, written by real runs. Every later version must open it whole.
+
+The file is never made anew: it stands for the histories that people already have.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from engine import Engine
+from engine.records import Tally
+from tests.support.running import items, only_attempt
+
+FIXTURE = Path(__file__).with_name("first_format") / "history.db"
+
+
+@pytest.fixture
+async def old(home):
+    shutil.copyfile(FIXTURE, home / "history.db")
+    async with Engine(home) as engine:
+        yield engine
+
+
+async def attempts(engine, run):
+    return [each for trial in (await engine.report(run)).trials for each in trial.attempts]
+
+
+async def test_its_runs_and_their_scores(old):
+    assert [(each.run.name, each.run.status, each.tally) for each in await old.runs()] == [
+        ("in", "finished", Tally(planned=1, error=1)),
+        ("oracle", "finished", Tally(planned=2, passed=1, error=1, graded=1, passed_last=1)),
+        ("agent", "finished", Tally(planned=1, passed=1, graded=1, passed_first=1, passed_last=1)),
+    ]
+    run = (await old.report("agent")).run
+    assert (run.id, run.spec.model, run.sandbox) == ("c6a2e1c6", "local/m", "process")
+    assert run.providers["local"]["base_url"] == "http://127.0.0.1:42787/v1"
+    (task,) = await old.tasks("agent")
+    assert task.digest == "c4cc449dd99652db6a4c6751adb25078957ab7ba0b9c48366863f358a814a19d"
+    assert task.files["tests/test.sh"] == "83c505ddbbdf9c29"
+    assert (await old.report("in")).run.imported_from == "/srv/example/in/trajectory.json"
+
+
+async def test_its_attempts_and_the_shape_of_each_transcript(old):
+    found = [
+        (a.task, a.origin, a.outcome, " ".join(each.role for each in await items(old, a)))
+        for run in ("agent", "oracle", "in")
+        for a in await attempts(old, run)
+    ]
+    by_oracle = "note user assistant tool note note"
+    by_agent = (
+        "note system user assistant tool review note assistant tool review "
+        "user assistant review note note"
+    )
+    assert found == [
+        ("answer", "launch", "error", "note system user"),
+        ("answer", "auto-retry", "passed", by_agent),
+        ("silent", "launch", "error", by_oracle),
+        ("strict", "launch", "failed", by_oracle),
+        ("strict", "retry", "failed", by_oracle),
+        ("strict", "regrade", "passed", "note note assistant note"),
+        ("in", "launch", "error", "user assistant tool sub_call"),
+    ]
+
+
+async def test_what_its_attempts_record(old):
+    first, second = await attempts(old, "agent")
+    assert (first.error.kind, first.error.message) == ("provider", "HTTP 500: overloaded")
+    assert (second.parent_id, second.turns, second.reward) == (first.id, 3, 1.0)
+    usage = second.usage
+    assert (usage.input_tokens, usage.output_tokens, usage.cached_tokens) == (300, 30, 120)
+    assert [(i.kind, i.detail) for i in second.interventions] == [("message", "Mind the newline.")]
+    _, _, retry, regrade = await attempts(old, "oracle")
+    assert (retry.overrides.timeout_multiplier, regrade.files_of) == (2, retry.id)
+
+
+async def test_what_its_transcripts_say(old):
+    said = await items(old, await old.attempt("ce4a3e56da66"))
+    assert (said[3].text, said[3].reasoning) == ("Let me look.", "A picture of a héron, perhaps.")
+    assert said[3].tool_calls[0].parsed() == {"path": "dot.png"}
+    assert said[4].images[0].data.startswith("iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB")
+    assert (said[8].text, said[8].exit_code) == ("42", 0)
+    assert (said[10].kind, said[12].trigger) == ("operator", "claim")
+    sub_call = (await items(old, await old.attempt("92e2e90a279f")))[3]
+    assert (sub_call.asked[0].text, sub_call.reply.text) == ("Count the otters.", "Seven otters.")
+
+
+async def test_its_verifications(old):
+    passed = await old.verification("ce4a3e56da66")
+    assert (passed.rewards, passed.output, passed.exit_code) == ({"reward": 1.0}, "checked\n", 0)
+    assert [(each.name, each.status) for each in passed.tests] == [("is_42", "passed")]
+    rewards = [(await old.verification(a.id)).reward for a in await attempts(old, "oracle")]
+    assert rewards == [None, 0.0, 0.0, 1.0]
+
+
+@pytest.mark.parametrize(
+    ("word", "place"),
+    [("héron", ("agent", 3)), ("newline", ("agent", 10)), ("otters", ("in", 3))],
+)
+async def test_its_search_index(old, word, place):
+    (hit,) = await old.search(word)
+    assert (hit.match, (hit.run_name, hit.position)) == (word, place)
+
+
+async def test_it_takes_new_runs(old, tasks):
+    tasks.add()
+    assert (await only_attempt(old, tasks.spec())).outcome == "passed"
+    assert len(await old.runs()) == 4
