@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from pydantic import JsonValue
 
@@ -11,16 +10,14 @@ from engine.providers.profiles import ProviderSettings
 from engine.records import ProviderFacts
 
 _PLAIN = {
-    *("api", "images", "max_tokens", "max_tokens_field"),
+    *("base_url", "api", "images", "max_tokens", "max_tokens_field"),
     *("reasoning_effort", "reasoning_ids", "thinking_budget"),
 }
 
 
 def provider_facts(profile: ProviderSettings) -> ProviderFacts:
-    """Any free text may be a key, so a query, a header's value and a body's text stay out."""
-    address = urlsplit(profile.base_url or "")._replace(query="", fragment="").geturl()
+    """Any free text may be a key, so a header's value and a body's text stay out."""
     return {
-        "base_url": address,
         **profile.model_dump(include=_PLAIN, exclude_none=True),
         **{f"headers.{name.lower()}": "set" for name in profile.headers},
         **dict(_leaves("extra_body", profile.extra_body)),

@@ -58,7 +58,7 @@ async def test_changed_provider_settings_are_refused_and_shown(
     after = """reasoning_effort = "low"
         headers = { X-Key = "second-secret", X-Beta = "second-secret" }
         extra_body = { temperature = 1, tool_choice = "second-secret" }"""
-    configure(after, url=f"{model.url}/other?key=second-secret")
+    configure(after, url=f"{model.url}/other")
     arguments = [ended_in_error.trials] if command == "retry" else []
     async with Engine(home) as engine:
         with pytest.raises(InputError) as refusal:
