@@ -15,6 +15,7 @@ from tests.support.command import finish, started
 _VERDICT_LINE = re.compile(r"finish .* id=(\w+) (passed|failed)")
 _AT_WORK = """SELECT id FROM attempts
     WHERE json_extract(record, '$.phase') NOT IN ('queued', 'ended')"""
+_BEGUN = "SELECT count(json_extract(record, '$.sandbox_id')) FROM attempts"
 _REQUESTS_A_TRIAL = 3
 _REQUESTS_WASTED = 20
 """About what the attempts that a kill cuts short have asked."""
@@ -66,6 +67,7 @@ class Storm:
 
     async def _live(self, command, trouble):
         """One engine process, from its start to its end."""
+        orphans, begun = set(self._sandboxes.iterdir()), self.rows(_BEGUN)
         async with started(*command, "--json") as process:
             troubling = asyncio.create_task(trouble(process) if trouble else asyncio.sleep(0))
             ran = await finish(process)
@@ -76,6 +78,8 @@ class Storm:
         self.injected["engine kills"] += ran.code == -9
         self.output += ran.stderr
         assert ran.code in (0, 1, -9), ran.stderr
+        if self.rows(_BEGUN) != begun:
+            assert orphans & set(self._sandboxes.iterdir()) == set(), "resume left orphans"
         self.verdicts_seen.update(_VERDICT_LINE.findall(ran.stderr))
         self._note_verdicts()
         if "auth login acme" in ran.stderr:
