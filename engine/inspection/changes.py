@@ -54,7 +54,12 @@ async def _checksums(sandbox: Sandbox) -> dict[str, str]:
     if result.timed_out or output.dropped:
         raise FileError("the workdir is too large to compare")
     found = re.findall(r"^(\S+\s\d*) \./(.+)$", result.output, re.MULTILINE)
-    return {path: checksum for checksum, path in found}
+    return {_unescaped(path) if sum_[0] == "\\" else path: sum_ for sum_, path in found}
+
+
+def _unescaped(path: str) -> str:
+    """GNU md5sum escapes these in a name, and then starts its line with a backslash."""
+    return re.sub(r"\\(.)", lambda found: {"n": "\n", "r": "\r"}.get(found[1], found[1]), path)
 
 
 async def _text(sandbox: Sandbox, path: str) -> str | None:

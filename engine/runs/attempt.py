@@ -1,6 +1,7 @@
 """One attempt, from its sandbox to its outcome: sandbox ▸ agent ▸ scoring ▸ cleanup."""
 
 import asyncio
+import os
 import time
 import traceback
 from collections.abc import AsyncIterator, Callable
@@ -21,6 +22,7 @@ from engine.runs.environment import furnish, gather_artifacts, untouched_sandbox
 from engine.runs.fairness import require_as_launched, undisturbed
 from engine.runs.gate import Gate, GatedProvider
 from engine.runs.launch import reference
+from engine.runs.masking import Mask
 from engine.runs.ownership import Ownership
 from engine.runs.plan import Plan
 from engine.runs.recorder import Recorder
@@ -67,6 +69,7 @@ class AttemptRunner:
         self.plan = plan
         self.task = plan.tasks[recorder.attempt.task]
         self.controls = Controls()
+        recorder.mask = Mask(os.environ.get(name, "") for name in plan.spec.pass_env)
         self.sandbox: Sandbox | None = None
         """Set while it is there to be inspected."""
         attempt = recorder.attempt
@@ -240,7 +243,7 @@ class AttemptRunner:
             tests_passed=sum(test.status == "passed" for test in found.tests),
             tests_total=len(found.tests),
         )
-        await self.recorder.commit(found)
+        await self.recorder.commit(self.recorder.mask(found))
 
     def _record_no_verdict(self, cause: BaseException | None) -> None:
         recorder = self.recorder

@@ -25,6 +25,7 @@ from engine.messages import (
 )
 from engine.records import Attempt, Checkpoint, Intervention, InterventionKind, Phase, Verification
 from engine.runs.clock import AgentClock
+from engine.runs.masking import Mask
 
 _MOST_FLAGS = 20
 
@@ -34,6 +35,7 @@ class Recorder:
         self, attempt: Attempt, history: History, publish: Callable[[Event], None]
     ) -> None:
         self.attempt = attempt
+        self.mask = Mask()
         self.clock = AgentClock(lambda deadline: self.update(deadline=deadline))
         self._history = history
         self._publish = publish
@@ -47,6 +49,7 @@ class Recorder:
         self._changed = TranscriptChanged(attempt.id)
 
     def update(self, **changes: Any) -> None:
+        changes = self.mask(changes)
         self.attempt = self.attempt.model_copy(update={"active_at": time.time(), **changes})
         self._publish(AttemptChanged(self.attempt))
 
@@ -182,7 +185,7 @@ class Recorder:
             self._writing_seconds += time.monotonic() - began
 
     def transcript(self, start: int = 0) -> Transcript:
-        draft = self._draft() if self._draft else None
+        draft = self.mask(self._draft()) if self._draft else None
         return Transcript(entries=tuple(self._entries[start:]), draft=draft)
 
     def _count(self, reply: AssistantMessage) -> None:
@@ -202,6 +205,7 @@ class Recorder:
             self.update(repeated_calls=repeats, flags=flags[:_MOST_FLAGS])
 
     def _append(self, item: Message | Note | Review | SubCall, turn: int | None = None) -> None:
+        item = self.mask(item)
         self._entries.append(Entry(turn=turn or self.attempt.turns, at=time.time(), item=item))
         self._publish(self._changed)
 

@@ -10,9 +10,10 @@ from engine.errors import InputError
 from engine.tasks.harbor_config import EnvironmentTable, TaskFile
 from engine.tasks.model import Artifact, Environment, Healthcheck, Hook, Script, Task
 from engine.text import well_formed
-from engine.validation import encoding_of, read_text, validate_file
+from engine.validation import encoding_of, read_bytes, read_text, validate_file
 
 _CANARY = re.compile(r"\s*(#.*canary.*|<!--.*canary.*-->\s*)", re.IGNORECASE)
+_LARGEST_SCRIPT = 64 * 1024 * 1024
 _OTHER_COMPOSE_FILES = ("docker-compose.yml", "compose.yaml", "compose.yml")
 
 
@@ -105,7 +106,7 @@ def _script(folder: Path, name: str, env: dict[str, str]) -> Script | None:
         raise InputError(f"{path}: links to a file outside {folder.name}/, which is not uploaded")
     if _ignore_rules(folder).match_file(name):
         raise InputError(f"{folder / '.harborignore'}: it leaves out {name}")
-    data = path.read_bytes()
+    data = read_bytes(path, _LARGEST_SCRIPT)
     if encoding_of(data) == "utf-16" or b"\0" in data[:2]:
         raise InputError(f"{path}: a shell cannot read UTF-16; save it as UTF-8")
     return Script(folder, name, data.decode("utf-8-sig", errors="replace"), env)

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import InputError
-from engine.validation import encoding_of
+from engine.validation import encoding_of, read_bytes
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # Files that were joined end to end have a mark each.
 _MOST_TITLE_ROWS = 30
+_LARGEST_FILE = 1024 * 1024 * 1024
 
 HeaderTest = Callable[[Sequence[str]], int]
 """Counts the wanted columns among a row's cells."""
@@ -131,7 +132,7 @@ def _records(path: Path, text: str, delimiter: str, plain: bool = False) -> list
 
 
 def _text(path: Path) -> str:
-    data = path.read_bytes()
+    data = read_bytes(path, _LARGEST_FILE)
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:

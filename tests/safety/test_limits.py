@@ -117,7 +117,16 @@ async def test_a_reply_over_a_limit_is_an_error(engine, tasks, model, monkeypatc
     assert "over the limit of " + ("1 MiB" if kind_of_reply == "stream" else "16") in error.message
 
 
-@pytest.mark.parametrize(("name", "limit"), [("answer/task.toml", 4), ("answer/instruction.md", 4)])
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [
+        ("answer/task.toml", 4),
+        ("answer/instruction.md", 4),
+        ("answer/tests/test.sh", 64),
+        ("q.jsonl", 1024),
+        ("q.csv", 1024),
+    ],
+)
 async def test_a_file_over_its_limit_is_refused(engine, tasks, name, limit):
     tasks.add()
     with (tasks.root / name).open("ab") as file:

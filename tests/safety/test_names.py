@@ -2,8 +2,6 @@
 
 import csv
 
-import pytest
-
 from engine import AssistantMessage, Engine, ToolResult
 from tests.support.command import rolldeck
 from tests.support.model_server import Reply
@@ -58,7 +56,6 @@ async def test_awkward_names_survive_every_command(engine, model, tmp_path):
         assert [each.task for each in (await other.report("latest")).trials] == [AWKWARD]
 
 
-@pytest.mark.xfail(strict=True, reason="md5sum's escapes are taken for part of the name")
 async def test_a_changed_file_keeps_its_awkward_name(engine, tasks, model):
     tasks.add()
     model.play(Reply(calls=[("write", {"path": AWKWARD, "content": "new"})]))

@@ -101,7 +101,6 @@ async def test_no_secret_is_on_a_command_line_and_no_key_in_the_sandbox(
     assert leaked(model.requests[1]["messages"][-1]["content"]) == ["qzpass7"]
 
 
-@pytest.mark.xfail(strict=True, reason="what a command prints is recorded as it is")
 async def test_a_passed_value_that_is_printed_is_not_recorded(engine, tasks, home):
     say = 'echo "token $GIVEN"'
     tasks.add(toml='environment.env.GIVEN = "${TASK_TOKEN}"', solve=say, test=say)

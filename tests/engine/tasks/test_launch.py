@@ -48,8 +48,8 @@ async def test_one_broken_task_stops_the_launch(engine, tasks):
 @pytest.mark.parametrize(
     ("value", "passed", "seen"),
     [
-        ("${HOST_VALUE}", ["HOST_VALUE"], "it's $HOME"),
-        ("${HOST_VALUE:-spare}", ["HOST_VALUE"], "it's $HOME"),
+        ("${HOST_VALUE}", ["HOST_VALUE"], "it's $H"),
+        ("${HOST_VALUE:-spare}", ["HOST_VALUE"], "it's $H"),
         ("${HOST_VALUE:-spare}", [], "spare"),
         ("${HOST_VALUE:-}", [], ""),
         ("${HOST_VALUE:-{1}}", [], "{1}"),
@@ -59,7 +59,7 @@ async def test_one_broken_task_stops_the_launch(engine, tasks):
     ],
 )
 async def test_variables(engine, tasks, monkeypatch, value, passed, seen):
-    monkeypatch.setenv("HOST_VALUE", "it's $HOME")
+    monkeypatch.setenv("HOST_VALUE", "it's $H")
     tasks.add(toml=f'environment.env.SEEN = "{value}"', solve='printf %s "$SEEN|$HOST_VALUE"')
     attempt = await only_attempt(engine, tasks.spec(pass_env=passed))
     assert [each.text for each in await items(engine, attempt, ToolResult)] == [f"{seen}|"]
