@@ -15,7 +15,7 @@ from collections.abc import Awaitable, Callable
 
 from engine.concurrency import stop
 from engine.errors import SandboxError
-from engine.sandboxes.channel import Connection
+from engine.sandboxes.protocol import Connection
 from engine.text import last_line
 
 Accept = Callable[[socket.socket], Awaitable[None]]

@@ -13,10 +13,18 @@ from pathlib import Path
 import psutil
 
 from engine.errors import SandboxError
-from engine.sandboxes.channel import ChannelClosed, Connection
+from engine.sandboxes.channel import ChannelClosed
 from engine.sandboxes.local import MARKER, SYSTEM_PATH, FolderBackend
 from engine.sandboxes.programs import call, end, spawn
-from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec, Terminal
+from engine.sandboxes.protocol import (
+    SHARED,
+    Connection,
+    Fit,
+    Paths,
+    SandboxLost,
+    SandboxSpec,
+    Terminal,
+)
 from engine.sandboxes.shell import ShellSandbox
 from engine.sandboxes.terminal import namespace_pty, shell_as_job
 from engine.tasks.model import Task
@@ -146,6 +154,7 @@ class BubblewrapBackend(FolderBackend):
     isolated = True
 
     _secrets: Sequence[Path] = ()
+    _shared: tuple[str, ...] = ()
 
     async def probe(self) -> str:
         if not shutil.which("bwrap"):
@@ -162,6 +171,10 @@ class BubblewrapBackend(FolderBackend):
             return replace(fit, lacks=(*fit.lacks, f"a writable {workdir}"))
         return fit
 
+    async def share(self, source: Path, name: str) -> str:
+        self._shared += ("--ro-bind", str(source), f"{SHARED}/{name}")
+        return f"{SHARED}/{name}"
+
     async def _make(self, spec: SandboxSpec, folder: Path) -> ShellSandbox:
         return BubblewrapSandbox(spec, folder, self._argv(self._options.online(spec.environment)))
 
@@ -172,6 +185,7 @@ class BubblewrapBackend(FolderBackend):
             *("--uid", "0", "--gid", "0", "--cap-drop", "ALL", "--hostname", "sandbox"),
             *("--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev"),
             *_system_mounts(),
+            *self._shared,
             *_masks((*self._secrets, Path("/etc/environment"), Path.home(), *self._options.hidden)),
         ]
 

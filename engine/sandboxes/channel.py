@@ -7,15 +7,14 @@ more than a line sent to a shell that is already there.
 import asyncio
 import contextlib
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from shlex import quote
 from typing import IO
 
 from engine.concurrency import uninterrupted
-from engine.sandboxes.protocol import KILLED
+from engine.sandboxes.protocol import KILLED, Connection
 from engine.text import CappedOutput, last_line
 
 Sink = Callable[[bytes], None]
@@ -28,15 +27,6 @@ _GRACE = 15.0
 
 class ChannelClosed(Exception):
     """The shell at the other end is gone, stuck, or unable to start commands."""
-
-
-@dataclass
-class Connection:
-    """The standard input and output of a fresh `sh` inside a sandbox."""
-
-    reader: asyncio.StreamReader
-    writer: asyncio.StreamWriter
-    close: Callable[[], Awaitable[None]]
 
 
 class Frames:

@@ -12,13 +12,15 @@ from shlex import quote
 
 from engine.concurrency import uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.channel import Connection, exports
+from engine.sandboxes.channel import exports
 from engine.sandboxes.container_cli import ContainerCli, find_cli
 from engine.sandboxes.images import Images
 from engine.sandboxes.programs import connection_to, end, spawn
 from engine.sandboxes.protocol import (
     ROOT,
+    SHARED,
     BackendOptions,
+    Connection,
     Fit,
     Paths,
     SandboxLost,
@@ -108,6 +110,7 @@ class DockerBackend:
     def __init__(self, options: BackendOptions) -> None:
         self._options = options
         self._containers: dict[str, Container] = {}
+        self._mounts: list[str] = []
 
     async def probe(self) -> str:
         self._cli = await find_cli(self._options.container_engine)
@@ -127,6 +130,12 @@ class DockerBackend:
     async def close(self) -> None:
         await self._images.close()
 
+    async def share(self, source: Path, name: str) -> str:
+        # Unlike --volume, this refuses a source that the engine cannot see. Its value is CSV.
+        fields = ("type=bind", f"source={source}", f"target={SHARED}/{name}", "readonly")
+        self._mounts.append("--mount=" + ",".join(map(_csv_field, fields)))
+        return f"{SHARED}/{name}"
+
     async def create(self, spec: SandboxSpec) -> Container:
         image = (
             spec.restore.record["image"]
@@ -145,7 +154,7 @@ class DockerBackend:
     def _run_flags(self, spec: SandboxSpec) -> list[str]:
         environment = spec.environment
         flags = ["--detach", "--name", spec.id, "--pull=never", "--stop-timeout=0"]
-        flags += self._cli.no_host_proxy
+        flags += [*self._cli.no_host_proxy, *self._mounts]
         flags += [f"--label={name}={value}" for name, value in spec.labels.items()]
         if not self._options.online(environment):
             flags += ["--network", "none"]
@@ -179,6 +188,10 @@ class DockerBackend:
         result = await self._cli.call("rm", "--force", "--volumes", *missing_ok, *ids)
         if result.code and not set(ids).isdisjoint(await self.find({})):
             raise SandboxError(f"cannot remove a container: {shorten(result.stderr, 300)}")
+
+
+def _csv_field(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[,"\n]', text) else text
 
 
 def _host_cpus() -> int:

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from engine.concurrency import uninterrupted
-from engine.sandboxes.channel import Channel, ChannelClosed, Connection
+from engine.sandboxes.channel import Channel, ChannelClosed
+from engine.sandboxes.protocol import Connection
 
 _GREETING_TIMEOUT = 120.0
 

@@ -7,10 +7,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from engine.sandboxes.channel import Connection
 from engine.sandboxes.local import MARKER, SYSTEM_PATH, FolderBackend
 from engine.sandboxes.programs import connection_to, spawn
-from engine.sandboxes.protocol import Fit, Paths, SandboxLost, SandboxSpec, Terminal
+from engine.sandboxes.protocol import Connection, Fit, Paths, SandboxLost, SandboxSpec, Terminal
 from engine.sandboxes.shell import ShellSandbox
 from engine.sandboxes.terminal import host_pty, shell_as_job
 from engine.tasks.model import Task
@@ -71,6 +70,9 @@ class ProcessBackend(FolderBackend):
             lacks=fit.lacks + tuple(need for need, wanted in lacks.items() if wanted),
             ignores=fit.ignores + (("workdir",) if task.environment.workdir else ()),
         )
+
+    async def share(self, source: Path, name: str) -> str:
+        return str(source)
 
     async def _make(self, spec: SandboxSpec, folder: Path) -> ShellSandbox:
         return ProcessSandbox(spec, folder)

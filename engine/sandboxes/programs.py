@@ -10,7 +10,7 @@ from pathlib import Path
 
 from engine.concurrency import uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.channel import Connection
+from engine.sandboxes.protocol import Connection
 from engine.text import CappedOutput
 
 

@@ -1,5 +1,6 @@
 """What every sandbox backend provides. `tests/engine/sandboxes/test_conformance.py` holds it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ READ_LIMIT = 16 * 1024 * 1024
 DOWNLOAD_LIMIT = 1024 * 1024 * 1024
 
 ROOT = "0"
+SHARED = "/opt/rolldeck"
 KILLED = 137
 """The exit code of a command that SIGKILL ended."""
 
@@ -89,6 +91,15 @@ class CommandResult:
         return self.exit_code == 0
 
 
+@dataclass
+class Connection:
+    """The standard input and output of a program inside a sandbox."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    close: Callable[[], Awaitable[None]]
+
+
 class Job(Protocol):
     """A command running in the background."""
 
@@ -137,6 +148,13 @@ class Sandbox(Protocol):
     ) -> Job: ...
 
     def terminal(self, user: str | None) -> AbstractAsyncContextManager[Terminal]: ...
+
+    async def attach(self, command: str, *, user: str | None = None) -> Connection:
+        """Start a program, and connect to its standard input and its output, errors included.
+
+        Send nothing until it has written something. It should end when its input does.
+        """
+        ...
 
     async def upload_content(
         self, content: str | bytes, path: str, *, user: str | None = None
@@ -192,6 +210,13 @@ class Backend(Protocol):
 
     async def build(self, environment: Environment, report: Callable[[str], None]) -> None:
         """Build what the environment needs. Attempts that need the same thing share one build."""
+        ...
+
+    async def share(self, source: Path, name: str) -> str:
+        """Show a host file or folder in the sandboxes made from now on, read-only if isolated.
+
+        Returns its path inside them.
+        """
         ...
 
     async def create(self, spec: SandboxSpec) -> Sandbox:

@@ -18,7 +18,7 @@ from typing import IO
 from engine import folders
 from engine.concurrency import stop, uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.channel import ChannelClosed, Connection, Sink, exports
+from engine.sandboxes.channel import ChannelClosed, Sink, exports
 from engine.sandboxes.job import BackgroundJob
 from engine.sandboxes.pool import ChannelPool
 from engine.sandboxes.protocol import (
@@ -28,6 +28,7 @@ from engine.sandboxes.protocol import (
     READ_LIMIT,
     ROOT,
     CommandResult,
+    Connection,
     FileError,
     Paths,
     SandboxLost,
@@ -44,6 +45,7 @@ class ShellSandbox(ABC):
     def __init__(self, sandbox_id: str, paths: Paths, env: Mapping[str, str]) -> None:
         self.id = sandbox_id
         self.paths = paths
+        self._env = env
         self._pool = ChannelPool(self._connect, env)
         self._jobs: set[asyncio.Task[CommandResult]] = set()
 
@@ -118,6 +120,16 @@ class ShellSandbox(ABC):
         task = asyncio.create_task(running)
         self._jobs.add(task)
         return BackgroundJob(task, output)
+
+    async def attach(self, command: str, *, user: str | None = None) -> Connection:
+        try:
+            connection = await self._connect(self._account(user))
+        except ChannelClosed as error:
+            loss = await self._loss()
+            raise loss or SandboxLost(f"the sandbox is broken: {error}", transient=True) from error
+        line = f"{exports(self._env)}exec {command} 2>&1\n"
+        connection.writer.write(line.encode(errors="replace"))
+        return connection
 
     async def upload_content(
         self, content: str | bytes, path: str, *, user: str | None = None

@@ -441,3 +441,25 @@ class TestLifecycle:
             for call in (running, sandbox.read_file("a"), sandbox.upload_content("", "a")):
                 with pytest.raises(SandboxLost, match=cause):
                     await call
+
+
+async def test_an_attached_program_is_talked_to_byte_for_byte(sandbox):
+    data = random.Random(0).randbytes(1 << 20)
+    connection = await sandbox.attach("sh -c 'echo ready >&2; exec cat'")
+    try:
+        assert await connection.reader.readline() == b"ready\n"
+        connection.writer.write(data)
+        assert await connection.reader.readexactly(len(data)) == data
+    finally:
+        await connection.close()
+
+
+async def test_what_is_shared_is_seen_and_cannot_be_changed(kind, tmp_path):
+    (tmp_path / "file").write_text("as it was")
+    async with kind.open() as own:
+        folder = await own.backend.share(tmp_path, "folder")
+        file = await own.backend.share(tmp_path / "file", "one/file")
+        async with fresh(own) as sandbox:
+            assert await sandbox.read_file(f"{folder}/file") == b"as it was"
+            assert await sandbox.read_file(file) == b"as it was"
+            assert (await sandbox.run(f"touch {folder}/new")).ok != own.backend.isolated
