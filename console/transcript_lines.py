@@ -7,6 +7,7 @@ from typing import Literal
 from console import words
 from console.call_lines import FOLDED_LINES, Layout, call_lines, result_lines
 from console.review_lines import review_lines
+from console.sub_call_lines import sub_call_lines
 from console.text import Line, Span
 from engine import (
     AssistantMessage,
@@ -14,6 +15,7 @@ from engine import (
     Entry,
     Note,
     Review,
+    SubCall,
     SystemMessage,
     ToolCall,
     ToolResult,
@@ -38,6 +40,7 @@ class TranscriptLines:
         """Positions of entries."""
         self._turn = 0
         self._unanswered: list[ToolCall] = []
+        self._sub_calls: list[SubCall] = []
 
     def entry_at(self, line: int) -> int:
         return max(bisect_right(self.starts, line) - 1, 0)
@@ -46,7 +49,7 @@ class TranscriptLines:
         if landmark := _landmark(entry):
             self.landmarks[landmark].append(len(self.starts))
         if isinstance(entry.item, AssistantMessage):
-            self.lines += [*self._calls_left(), []]
+            self.lines += [*self._calls_left(), *self._sub_calls_left(), []]
         self.starts.append(len(self.lines))
         self.lines += self._lines_of(entry)
 
@@ -63,6 +66,8 @@ class TranscriptLines:
                 return self._reply(entry.turn, item)
             case ToolResult():
                 return self._result(item)
+            case SubCall():
+                self._sub_calls.append(item)
             case Note(level="warning"):
                 return layout.block(item.text, "warn", _WARNING)
         return []
@@ -72,6 +77,7 @@ class TranscriptLines:
         layout = self.layout
         waiting = self._unanswered[:1] if draft and draft.output else self._unanswered
         lines = [line for call in waiting for line in call_lines(call, layout)]
+        lines += sub_call_lines(self._sub_calls, layout.width, expanded=layout.expanded)
         if draft is None:
             return lines
         if draft.output:
@@ -87,6 +93,10 @@ class TranscriptLines:
     def _calls_left(self) -> list[Line]:
         calls, self._unanswered = self._unanswered, []
         return [line for call in calls for line in call_lines(call, self.layout)]
+
+    def _sub_calls_left(self) -> list[Line]:
+        calls, self._sub_calls = self._sub_calls, []
+        return sub_call_lines(calls, self.layout.width, expanded=self.layout.expanded)
 
     def _reply(self, turn: int, reply: AssistantMessage) -> list[Line]:
         layout, usage, self._turn = self.layout, reply.usage, turn
@@ -113,7 +123,7 @@ class TranscriptLines:
         if call:
             self._unanswered.remove(call)
             lines = call_lines(call, self.layout)
-        return lines + result_lines(call, result, self.layout)
+        return lines + self._sub_calls_left() + result_lines(call, result, self.layout)
 
 
 def _landmark(entry: Entry) -> Landmark | None:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from engine.agent_settings import AgentSettings
 from engine.agents.builtin.loop import BuiltinAgent
+from engine.agents.cli.agent import CliAgent
+from engine.agents.cli.catalog import DEFINITIONS, settings_of
 from engine.agents.nop import NopAgent
 from engine.agents.oracle import OracleAgent
 from engine.agents.protocol import Agent
@@ -19,6 +21,14 @@ AGENTS: dict[str, Agent] = {
 
 
 def find_agent(spec: RunSpec, configured: Mapping[str, AgentSettings]) -> Agent:
+    """A run that is resumed keeps the settings that it was launched with."""
+    if name := next((name for name in configured if name in AGENTS), None):
+        raise InputError(f"config.toml: agents.{name}: only CLI agents have settings here")
     if agent := AGENTS.get(spec.agent):
         return agent
-    raise InputError(f"unknown agent '{spec.agent}'. {suggest(spec.agent, AGENTS)}")
+    tables = dict.fromkeys(DEFINITIONS, AgentSettings()) | dict(configured)
+    # Every table is checked: one with a misspelt name would otherwise be passed over in silence.
+    known = {name: settings_of(name, table) for name, table in tables.items()}
+    if settings := spec.agent_settings or known.get(spec.agent):
+        return CliAgent(spec.agent, settings)
+    raise InputError(f"unknown agent '{spec.agent}'. {suggest(spec.agent, [*AGENTS, *known])}")

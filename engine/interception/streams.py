@@ -30,7 +30,8 @@ class Refusal:
         if isinstance(fault, ContextOverflow):
             return cls(400, str(fault), "context_length_exceeded")
         if fault.transient:
-            return cls(429 if isinstance(fault, Busy) else 502, str(fault))
+            # In a stream there is no status. OpenCode asks again if it finds "unavailable".
+            return cls(429 if isinstance(fault, Busy) else 502, str(fault), "provider_unavailable")
         if isinstance(fault, QuotaExhausted):
             return cls(402, str(fault))
         return cls(401 if isinstance(fault, AuthError) else 400, str(fault))

@@ -1,0 +1,52 @@
+"""Claude Code."""
+
+import json
+import shlex
+
+from engine.agent_settings import AgentSettings
+from engine.agents.cli.definition import (
+    HOUR,
+    Definition,
+    Package,
+    Platform,
+    Setup,
+    Start,
+    prompt_files,
+)
+
+_PROMPT_FLAGS = {"system.md": "--system-prompt-file", "task.md": "--append-system-prompt-file"}
+
+
+def _packages(platform: Platform, version: str) -> list[Package]:
+    return [Package(f"@anthropic-ai/claude-code-{platform}", version, "claude")]
+
+
+def _start(setup: Setup) -> Start:
+    settings, prompts = setup.settings, prompt_files(setup.settings)
+    argv = [setup.program, "--print", "--model", setup.model, "--dangerously-skip-permissions"]
+    argv += ["--settings", f"{setup.folder}/settings.json"]
+    for name in prompts:
+        argv += [_PROMPT_FLAGS[name], f"{setup.folder}/{name}"]
+    if settings.disabled_tools:
+        argv += ["--disallowedTools", *settings.disabled_tools]
+    env = {
+        "ANTHROPIC_BASE_URL": setup.origin,
+        "ANTHROPIC_API_KEY": setup.secret,
+        "API_TIMEOUT_MS": str(HOUR * 1000),
+        "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(HOUR * 1000),
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "IS_SANDBOX": "1",  # Without it, root may not skip the permission prompts.
+    }
+    files = prompts | {"settings.json": json.dumps(settings.config)}
+    return Start(f"exec {shlex.join(argv)}", env, files)
+
+
+CLAUDE_CODE = Definition(
+    _start,
+    AgentSettings(
+        api=("messages",),
+        version="2.1.358",
+        disabled_tools=("AskUserQuestion", "WebFetch", "WebSearch"),
+    ),
+    _packages,
+)

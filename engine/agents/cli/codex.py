@@ -1,0 +1,72 @@
+"""Codex."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from engine.agent_settings import AgentSettings
+from engine.agents.cli.definition import (
+    HOUR,
+    KEY,
+    Definition,
+    Package,
+    Platform,
+    Setup,
+    Start,
+    merged,
+    prompt_files,
+)
+
+
+def _packages(platform: Platform, version: str) -> list[Package]:
+    cpu = "x86_64" if platform.cpu == "x64" else "aarch64"
+    system = "unknown-linux-musl" if platform.system == "linux" else "apple-darwin"
+    return [Package("@openai/codex", f"{version}-{platform}", f"vendor/{cpu}-{system}/bin/codex")]
+
+
+def _config(setup: Setup) -> dict[str, Any]:
+    provider = {
+        "name": "rolldeck",
+        "base_url": f"{setup.origin}/v1",
+        "env_key": KEY,
+        "wire_api": "responses",
+        "stream_idle_timeout_ms": HOUR * 1000,
+    }
+    config: dict[str, Any] = {
+        "model": setup.model,
+        "model_provider": "rolldeck",
+        "model_providers": {"rolldeck": provider},
+        "approval_policy": "never",
+        "sandbox_mode": "danger-full-access",
+        "web_search": "disabled",
+        "check_for_update_on_startup": False,
+        "analytics": {"enabled": False},
+        "features": {"plugins": False},
+    }
+    if setup.settings.system_prompt:
+        config["model_instructions_file"] = f"{setup.folder}/system.md"
+    if setup.settings.task_prompt:
+        config["developer_instructions"] = setup.settings.task_prompt
+    return merged(config, setup.settings.config)
+
+
+def _overrides(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _overrides(value, f"{prefix}{key}.")
+        else:  # JSON's strings, numbers and arrays of them are TOML's too.
+            yield from ("-c", f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}")
+
+
+def _start(setup: Setup) -> Start:
+    argv = [setup.program, "exec", "--skip-git-repo-check", *_overrides(_config(setup)), "-"]
+    return Start(f"exec {shlex.join(argv)}", files=prompt_files(setup.settings))
+
+
+CODEX = Definition(
+    _start,
+    AgentSettings(api=("responses",), version="0.177.3"),
+    _packages,
+    ignores=("disabled_tools",),
+)

@@ -1,0 +1,116 @@
+"""OpenCode, plain and with tools for sub-calls."""
+
+import dataclasses
+import json
+from shlex import quote
+from typing import Any
+
+from engine.agent_settings import AgentSettings
+from engine.agents.cli.definition import (
+    HOUR,
+    KEY,
+    Definition,
+    Package,
+    Platform,
+    Setup,
+    Start,
+    merged,
+    prompt_files,
+)
+from engine.assets import asset, prompt
+
+_SDKS = {
+    "chat": "@ai-sdk/openai-compatible",
+    "responses": "@ai-sdk/openai",
+    "messages": "@ai-sdk/anthropic",
+}
+_SWITCHED_OFF = (
+    "AUTOUPDATE",
+    "MODELS_FETCH",
+    "DEFAULT_PLUGINS",
+    "LSP_DOWNLOAD",
+    "CLAUDE_CODE",
+    "PROJECT_CONFIG",
+)
+_RLM_TOOLS = ("llm-subcall", "subagent", "subagent_batch")
+
+# OpenCode fetches its plugin kit into its config folder, unless that seems to have been done.
+_NO_FETCH = """\
+own="${XDG_CONFIG_HOME:-$HOME/.config}/opencode"
+mkdir -p "$own/node_modules"
+echo '{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}' >"$own/package-lock.json"
+"""
+
+
+def _packages(platform: Platform, version: str) -> list[Package]:
+    # The baseline build also runs on processors without AVX2.
+    build = f"{platform}-baseline" if platform.cpu == "x64" else platform
+    return [
+        Package(f"opencode-{build}", version, "bin/opencode"),
+        # Its grep and glob tools would otherwise download this.
+        Package(f"@vscode/ripgrep-{platform}", "1.18.0", "bin/rg"),
+    ]
+
+
+def _config(setup: Setup) -> dict[str, Any]:
+    settings, name = setup.settings, f"rolldeck/{setup.model}"
+    model: dict[str, Any] = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
+    if setup.api == "chat":
+        model["interleaved"] = {"field": "reasoning_content"}
+    options = {
+        "baseURL": f"{setup.origin}/v1",
+        "apiKey": f"{{env:{KEY}}}",
+        # The proxy times the provider. A paused run may hold a request for any length of time.
+        "timeout": False,
+        "headerTimeout": HOUR * 1000,
+        "chunkTimeout": HOUR * 1000,
+    }
+    provider = {"npm": _SDKS[setup.api], "options": options, "models": {setup.model: model}}
+    build = {"prompt": f"{{file:{setup.folder}/system.md}}"} if settings.system_prompt else {}
+    return {
+        "model": name,
+        "small_model": name,
+        "enabled_providers": ["rolldeck"],
+        "provider": {"rolldeck": provider},
+        "agent": {"build": build, "title": {"disable": True}},
+        "instructions": [f"{setup.folder}/task.md"] if settings.task_prompt else [],
+        "permission": {"*": "allow"} | dict.fromkeys(settings.disabled_tools, "deny"),
+        "compaction": {"auto": False, "prune": False},
+        "share": "disabled",
+        **dict.fromkeys(("autoupdate", "snapshot", "lsp", "formatter"), False),
+    }
+
+
+def _start(setup: Setup) -> Start:
+    config = merged(_config(setup), setup.settings.config)
+    env = {f"OPENCODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF}
+    return Start(
+        f"{_NO_FETCH}exec {quote(setup.program)} run --title task",
+        env | {"OPENCODE_CONFIG": f"{setup.folder}/opencode.json"},
+        {"opencode.json": json.dumps(config), **prompt_files(setup.settings)},
+    )
+
+
+def _start_with_rlm(setup: Setup) -> Start:
+    told = "\n\n".join(filter(None, (prompt("rlm"), setup.settings.task_prompt)))
+    settings = setup.settings.model_copy(update={"task_prompt": told})
+    start = _start(dataclasses.replace(setup, settings=settings))
+    runner = f"BUN_BE_BUN=1 exec {quote(setup.program)} {quote(f'{setup.folder}/rlm.mjs')}"
+    files = {f"bin/{name}": f'#!/bin/sh\n{runner} {name} "$@"\n' for name in _RLM_TOOLS}
+    files["rlm.mjs"] = asset("agents/rlm.mjs").read_text(encoding="utf-8")
+    # A sub-agent is a shell command, and may well need more than the usual two minutes.
+    env = {"OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": str(HOUR * 1000)}
+    return Start(start.command, start.env | env, start.files | files)
+
+
+_DEFAULTS = AgentSettings(
+    api=("chat", "responses", "messages"), version="1.19.5", disabled_tools=("question", "task")
+)
+
+OPENCODE = Definition(_start, _DEFAULTS, _packages, is_bun=True)
+OPENCODE_RLM = Definition(
+    _start_with_rlm,
+    _DEFAULTS.model_copy(update={"disabled_tools": ("question",)}),
+    _packages,
+    is_bun=True,
+)
