@@ -20,7 +20,10 @@ const server = require("net").createServer((client) => {
 });
 server.listen(0, "127.0.0.1", () => process.stdout.write(`relay ${server.address().port}\n`));
 
-process.stdin.on("end", () => process.exit(0));
+process.stdin.on("end", () => {
+  server.close();
+  for (const client of clients.values()) client.end(() => client.destroy());
+});
 process.stdin.on("data", (chunk) => {
   inbox = Buffer.concat([inbox, chunk]);
   for (let start; (start = inbox.indexOf("\n") + 1); ) {

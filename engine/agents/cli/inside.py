@@ -1,7 +1,8 @@
 """What a CLI agent needs inside a sandbox: a folder of its own, and the relay."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from shlex import quote
@@ -55,8 +56,17 @@ async def open_relay(
             raise cannot_run(runtime, str(error)) if runtime else error from None
         yield Relay(folder, connection, port)
     finally:
-        connection.writer.close()
-        await uninterrupted(connection.close())
+        await uninterrupted(_close(connection))
+
+
+async def _close(relay: Connection) -> None:
+    """The relay ends when its input does. Killed sooner, it would lose the last answers."""
+    relay.writer.close()
+    with suppress(TimeoutError, ConnectionError):
+        async with asyncio.timeout(5):
+            while await relay.reader.read(64 * 1024):
+                pass
+    await relay.close()
 
 
 def cannot_run(program: str, output: str) -> SandboxError:
