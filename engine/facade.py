@@ -132,7 +132,9 @@ class Engine:
     ) -> list[Attempt]:
         """Run the trials that have no verdict, lifting a pause, with a new cost limit if given."""
         report, limit = await self.report(run), self._checked(max_cost)
-        trials = [trial for trial in report.trials if not trial.counted]
+        trials = [
+            trial for trial in report.trials if not trial.counted or trial.outcome == "pending"
+        ]
         if (live := self._runs.live.get(report.run.id)) and live.accepting:
             trials = [trial for trial in trials if trial.outcome != "pending"]
             if live.gate.pause or limit:

@@ -151,7 +151,7 @@ def resume(
         report = await engine.report(run)
         run_id = report.run.id
         await engine.resume(run_id, output.progress, max_cost=max_cost)
-        if report.tally.graded == report.tally.planned:
+        if report.tally.graded == report.tally.planned and not report.tally.pending:
             output.progress("Every trial already has a verdict.")
         return run_id
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +36,8 @@ async def spawn(
             stdout=asyncio.subprocess.PIPE,
             stderr=stderr,
             env=env,
-            cwd=cwd,
+            # Podman's monitor drops a file named `oom` where it was started.
+            cwd=cwd or tempfile.gettempdir(),
             start_new_session=True,
             limit=256 * 1024,
         )

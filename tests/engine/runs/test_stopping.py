@@ -134,3 +134,14 @@ async def test_leaving_the_engine_interrupts_its_run_resumably(engine, tasks, ho
     report = await engine.wait(run.id)
     assert (report.run.status, report.tally.passed) == ("finished", 2)
     assert [len(trial.attempts) for trial in report.trials] == [2, 1]
+
+
+async def test_a_retry_that_was_still_queued_is_run_by_a_resume(engine, tasks):
+    tasks.add(solve="true")
+    first = await engine.wait((await engine.launch(tasks.spec(repeats=2, concurrency=1))).id)
+    await engine.retry(first.run.id, first.trials)
+    await engine.interrupt()
+    assert (await engine.report(first.run.id)).trials[1].latest.phase == "queued"
+    await engine.resume(first.run.id)
+    second = (await engine.wait(first.run.id)).trials[1]
+    assert [each.outcome for each in second.attempts] == ["failed", "failed"]
