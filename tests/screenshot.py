@@ -22,6 +22,7 @@ async def main():
                 pilot.app.screen.trials.select(("slugify", 1))
                 await pilot.pause(2)
                 picture = pilot.app.export_screenshot(simplify=True)
+        picture = picture.replace("<svg ", '<svg xml:space="preserve" ', 1)
     # The web fonts that it asks for would not load in a README.
     PICTURE.write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))
 

@@ -77,7 +77,7 @@ class LineView(Inked):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("j", "scroll_down", show=False),
         Binding("k", "scroll_up", show=False),
-        Binding("g", "scroll_home", show=False),
+        Binding("g,home", "top", show=False),
         Binding("G,end", "tail", show=False),
     ]
 
@@ -152,6 +152,10 @@ class LineView(Inked):
         self.jump(0)
         self._at_tail, self._pointer = True, None
         self.refresh()
+
+    def action_top(self) -> None:
+        # At once, unlike Textual's: a token that came first would pull the reader back down.
+        self.jump(0)
 
     def action_tail(self) -> None:
         self.jump(self.max_scroll_y)

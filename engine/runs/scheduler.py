@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
+from engine.concurrency import uninterrupted
 from engine.errors import InputError, SandboxError
 from engine.events import (
     Alert,
@@ -141,9 +142,11 @@ class LiveRun:
             raise self._failure
 
     async def close_plans(self) -> None:
-        async with AsyncExitStack() as closing:
-            for _, plan in self.plans:
-                closing.push_async_callback(plan.close)
+        for _, plan in self.plans:
+            try:
+                await uninterrupted(plan.close())
+            except Exception as error:  # Raising would hide the run's own results.
+                self._publish(Alert("cleanup", f"Could not shut everything down: {error}"))
 
     async def _work_through_queue(self) -> None:
         async with asyncio.TaskGroup() as attempts:

@@ -22,6 +22,17 @@ class Finished:
     stderr: str
 
 
+def _stop_passing_on_ignored_signals() -> None:
+    """Under `nohup` or `&` we ignore some signals, and every task's commands would inherit that.
+
+    A handler that does nothing is the same to us, and is reset in a child.
+    """
+    for each in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(each) == signal.SIG_IGN:
+            with contextlib.suppress(ValueError):  # Only the main thread may.
+                signal.signal(each, lambda *_: None)
+
+
 async def spawn(
     *argv: str,
     stdin: int = asyncio.subprocess.PIPE,
@@ -29,6 +40,7 @@ async def spawn(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> asyncio.subprocess.Process:
+    _stop_passing_on_ignored_signals()
     starting = asyncio.ensure_future(
         asyncio.create_subprocess_exec(
             *argv,

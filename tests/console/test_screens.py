@@ -15,7 +15,7 @@ SCENES = {
     "verifier": (["down"] * 4 + ["2"], "test_empty", {}),
     "attempts": (["down", "4"], "Attempt 2", {}),
     "plots": (["5"], "Tokens", {}),
-    "zoomed-why": (["enter", "w", "g"], "No checkpoint", {}),
+    "zoomed-why": (["w", "enter"], "since progress", {}),
     "side-by-side": (["down", "d"], "attempt 1/2", {}),
     "filter": (["slash", *"err"], "1 of 8", {}),
     "cancel": (["c"], "Cancel boot-vm?", {}),
@@ -44,7 +44,9 @@ def test_screen(snap_compare, scene, size):
 
     async def arrive(pilot):
         await see(pilot, "boot-vm · attempt 1")
-        await pilot.press(*keys)
+        for key in keys:
+            await pilot.press(key)
+            await pilot.pause()
         pilot.app.clear_notifications()
         for box in pilot.app.screen.query("Input"):
             box.cursor_blink = False

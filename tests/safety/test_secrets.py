@@ -89,15 +89,17 @@ async def test_no_secret_is_on_a_command_line_and_no_key_in_the_sandbox(
 ):
     engine = container_engine
     tasks.add(toml='environment.env.GIVEN = "${TASK_TOKEN}"')
-    model.play(shell("env"), shell("ps -A -ww -o args | grep -c 'qz[a-z]*7'; echo on; sleep 600"))
+    model.play(
+        shell("env"), shell("ps -A -ww -o args | grep -c 'qz[a-z]*7'; echo looked; sleep 600")
+    )
     run = await engine.launch(kind.spec(tasks, model, pass_env=["TASK_TOKEN"], keep="none"))
-    attempt = await output_seen(engine, run, "on")
+    attempt = await output_seen(engine, run, "looked")
     lines = []
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             lines += process.cmdline()
     assert lines and leaked(*lines) == []
-    assert (await engine.transcript(attempt.id)).draft.output == "0\non\n"
+    assert (await engine.transcript(attempt.id)).draft.output == "0\nlooked\n"
     assert leaked(model.requests[1]["messages"][-1]["content"]) == ["qzpass7"]
 
 
