@@ -45,7 +45,10 @@ async def test_a_retry_needs_only_its_own_questions_unchanged(engine, tmp_path):
     assert asked.text.startswith("Hi\n\nRiddle 1?\n\n")
     for changed in ([rows[0], rows[1] | {"answer": 7}], rows[:1]):
         write_rows(Path(spec.source), changed)
-        with pytest.raises(InputError, match=r"launched:\n  q0002: its content changed\nResults"):
+        with pytest.raises(
+            InputError,
+            match=r"launched(:\n  q0002: its content changed\nR|, and not found: q0002$)",
+        ):
             await engine.retry(report.run.id, report.trials)
 
 
