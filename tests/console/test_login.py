@@ -1,0 +1,43 @@
+"""A login that ends mid-run is mended without leaving the console."""
+
+import re
+
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
+
+from console.app import RolldeckApp
+from engine import Engine
+from engine.demo.oauth_server import OAuthServer
+from tests.console.driving import see
+from tests.support.model_server import Raw, Reply, shell
+
+
+async def test_logging_in_again_continues_the_paused_attempt(home, tasks, model):
+    tasks.add()
+    oauth, routes = OAuthServer(), web.Application()
+    routes.add_routes(oauth.routes())
+
+    def respond(body):
+        if not oauth.accepts(model.headers[-1]["Authorization"].removeprefix("Bearer ")):
+            return Raw(401)
+        if model.turns(body):
+            return Reply("Done.")
+        oauth.revoke()
+        return shell("echo 42 > answer.txt")
+
+    model.respond = respond
+    async with Server(routes) as server:
+        table = oauth.settings(str(server.make_url("")).rstrip("/")).model_dump(exclude_none=True)
+        keys = "".join(f'{name} = "{value}"\n' for name, value in table.items())
+        (home / "config.toml").write_text(f"[providers.local.oauth]\n{keys}")
+        async with Engine(home) as engine:
+            await engine.login("local", lambda code: oauth.approve(code.user_code))
+            engine.attend(True)
+            run = await engine.launch(tasks.spec(model))
+            async with RolldeckApp(engine, run.id).run_test(size=(160, 45)) as pilot:
+                await see(pilot, "Press l to log in")
+                await pilot.press("l")
+                shown = await see(pilot, "confirm the code")
+                assert oauth.approve(re.search(r"the code (\w{4}-\w{4})", shown)[1])
+                await see(pilot, "1 passed", gone=["Paused"])
+            assert len((await engine.wait(run.id)).trials[0].attempts) == 1
