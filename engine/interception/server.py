@@ -14,9 +14,8 @@ from engine.interception.calls import Calls
 from engine.interception.requests import read_call
 from engine.interception.streams import Refusal
 from engine.providers.formats import WIRES
+from engine.providers.http import MAX_REQUEST
 from engine.providers.profiles import Api, ProviderSettings
-
-MAX_REQUEST = 48 * 1024 * 1024
 
 # Without a handler, a client's malformed HTTP would be printed over the console.
 _LOG = logging.getLogger(__name__)

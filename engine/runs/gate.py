@@ -42,8 +42,6 @@ class Gate:
 
     def attend(self, attended: bool) -> None:
         self.attended = attended
-        if not attended and self.pause and self.pause.reason == "operator":
-            self.pause = None
         self._tell()
 
     def spend(self, cost: float | None) -> None:
