@@ -88,7 +88,7 @@ def state(attempt: Attempt) -> str:
     """A key of MARKS."""
     if attempt.outcome != "pending":
         return attempt.outcome
-    return "running" if attempt.running else "queued"
+    return "running" if attempt.running and attempt.phase != "placing" else "queued"
 
 
 def tags(attempt: Attempt) -> str:
@@ -106,7 +106,7 @@ def result(attempt: Attempt) -> str:
     if attempt.error:
         return f"{attempt.error.kind}: {attempt.error.message}"
     if attempt.outcome == "pending":
-        return attempt.phase
+        return "waiting for room" if attempt.phase == "placing" else attempt.phase
     if attempt.outcome == "cancelled":
         return attempt.stop_reason or "cancelled"
     parts = [] if attempt.stop_reason == "done" else [(attempt.stop_reason or "").replace("_", " ")]
@@ -135,15 +135,17 @@ def actor(run: Run) -> str:
     return model if agent == "builtin" else f"{agent} {model}"
 
 
-def counts(tally: Tally, running: int = 0, *, brief: bool = False) -> Line:
+def counts(tally: Tally, running: int = 0, *, placing: int = 0, brief: bool = False) -> Line:
     """Passed and failed always; the rest when there are any."""
-    waiting = tally.pending - running
+    placing = 0 if brief else placing  # It has the mark of the queued, and only words set it apart.
+    waiting = tally.pending - running - placing
     parts = [
         ("passed", f"{tally.passed:,} passed", True),
         ("failed", f"{tally.failed:,} failed", True),
         ("error", plural(tally.error, "error"), tally.error),
         ("cancelled", f"{tally.cancelled:,} cancelled", tally.cancelled),
         ("running", f"{running:,} running", running),
+        ("queued", f"{placing:,} waiting for room", placing),
         ("queued", f"{waiting:,} queued", waiting),
     ]
     line: Line = []
@@ -183,5 +185,6 @@ def attempt_facts(attempt: Attempt, moment: float) -> str:
         "exit": "-" if attempt.exit_code is None else attempt.exit_code,
         "stop": attempt.stop_reason or "-",
         "reward": None if attempt.reward is None else f"{attempt.reward:g}",
+        "node": attempt.node,
     }
     return " ".join(f"{name}={value}" for name, value in facts.items() if value is not None)

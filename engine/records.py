@@ -16,6 +16,7 @@ from engine.text import Text
 Outcome = Literal["passed", "failed", "error", "cancelled", "pending"]
 Phase = Literal[
     "queued",
+    "placing",
     "building",
     "starting",
     "thinking",
@@ -129,6 +130,8 @@ class Attempt(Frozen):
     """Time spent backing off from the provider, or paused."""
 
     sandbox_id: str | None = None
+    node: Text | None = None
+    """The machine that held its sandbox, on a cluster."""
     abandoned: bool = False
     """Its engine died before it had cleaned up."""
     artifacts: Text | None = None

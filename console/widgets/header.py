@@ -12,7 +12,9 @@ class RunHeader(LineView, can_focus=False):
     def show_run(self, report: RunReport, token: TokenStatus | None) -> None:
         width, tally = self.line_width, report.tally
         running = sum(words.state(trial.latest) == "running" for trial in report.trials)
-        counts, scores = words.counts(tally, running), words.scores(report, brief=width < 100)
+        placing = sum(trial.latest.phase == "placing" for trial in report.trials)
+        counts = words.counts(tally, running, placing=placing)
+        scores = words.scores(report, brief=width < 100)
         progress = _progress(report, tally, 24 if width >= _WIDE else 12)
         vitals = _vitals(report, token)
         if width >= _WIDE:

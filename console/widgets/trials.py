@@ -46,6 +46,8 @@ class TrialList(Rows[Trial]):
         }
 
         def order(trial: Trial) -> tuple[int, int]:
+            if trial.latest.phase == "placing":
+                return _STATES.index("running"), 1
             return _STATES.index(_state(trial.latest, moment)), self._causes.get(
                 trial_key(trial), 0
             )
@@ -84,6 +86,8 @@ class TrialList(Rows[Trial]):
         tags = words.tags(attempt)
         name = cell(words.trial_name(attempt, self._run), name_width - len(tags)).rstrip()
         status = _trouble(attempt, moment) or words.result(attempt)
+        if attempt.node:
+            status = f"{status} @{attempt.node}".lstrip()
         return [
             (mark, ink),
             ("*" if selected else " ", "strong"),
@@ -99,7 +103,7 @@ def _state(attempt: Attempt, moment: float) -> str:
 
 
 def _trouble(attempt: Attempt, moment: float) -> str | None:
-    if not attempt.running or attempt.outcome != "pending":
+    if words.state(attempt) != "running":
         return None
     idle = moment - (attempt.active_at or moment)
     if attempt.phase == "waiting":
@@ -121,11 +125,12 @@ def _figures(attempt: Attempt, moment: float, costs: bool) -> str:
 
 
 def _matching(trials: Iterable[Trial], query: str, moment: float) -> Iterable[Trial]:
-    """Each word has to occur in the task's name, its state or its result."""
+    """Each word has to occur in the task's name, its state, its result or its node."""
     wanted = query.lower().split()
     for trial in trials:
         attempt = trial.latest
         states = (words.state(attempt), _state(attempt, moment), "flagged" * bool(attempt.flags))
-        text = " ".join((trial.task, *states, words.result(attempt))).lower() if wanted else ""
+        facts = (trial.task, *states, words.result(attempt), attempt.node or "") if wanted else ()
+        text = " ".join(facts).lower()
         if all(word in text for word in wanted):
             yield trial

@@ -1,0 +1,30 @@
+"""What the dashboard adds for a run on a cluster."""
+
+import pytest
+
+from console.app import RolldeckApp
+from engine import Trial
+from tests.console import still
+from tests.console.driving import see
+
+pytestmark = pytest.mark.usefixtures("fixed_time")
+
+
+async def test_it_shows_nodes_and_the_trials_waiting_for_room():
+    attempts = [
+        still.attempt("boot-vm", phase="tool", node="rack-7"),
+        still.attempt("big", phase="placing", turns=0, active_at=still.NOW - 400),
+        still.attempt("parse-logs", phase="grading", node="rack-9"),
+    ]
+    trials = tuple(Trial(task=each.task, repeat=1, attempts=(each,)) for each in attempts)
+
+    class OnCluster(still.StillEngine):
+        async def report(self, run):
+            return (await super().report(run)).model_copy(update={"trials": trials})
+
+    async with RolldeckApp(OnCluster(), "nightly").run_test(size=(160, 45)) as pilot:
+        shown = await see(pilot, "2 running", "1 waiting for room", "tool @rack-7")
+        (row,) = (line for line in shown.splitlines() if " big " in line)
+        assert "waiting for room" in row and "idle" not in row
+        await pilot.press("slash", *"rack-9")
+        await see(pilot, "1 of 3", "grading @rack-9")
