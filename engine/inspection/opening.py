@@ -1,6 +1,5 @@
 """Finding the sandbox to inspect: an attempt's own while it runs, or a copy of its kept files."""
 
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -29,10 +28,8 @@ async def open_inspector(supervisor: Supervisor, attempt: Attempt) -> AsyncItera
     if kept is None:
         raise InputError(_why_not(attempt))
     plan = await supervisor.plan_for_files(attempt)
-    # The copy has an owner of its own, so that `gc` spares it for as long as it is open.
-    owner = f"view-{secrets.token_hex(4)}"
-    task, labels = plan.tasks[attempt.task], supervisor.ownership.labels(owner)
-    with supervisor.ownership.temporary(owner):
+    task = plan.tasks[attempt.task]
+    with supervisor.ownership.temporary("view") as labels:
         try:
             spec = new_spec(task.environment, labels, restore=kept)
             async with plan.sandboxes.open(spec, lambda _: None) as sandbox:

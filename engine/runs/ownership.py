@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,10 +18,9 @@ HOME_LABEL = "rolldeck.home"
 RUN_LABEL = "rolldeck.run"
 
 
-class Ownership:
-    def __init__(self, folder: Path, history: History) -> None:
+class Owners:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._history = history
         self._home = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
 
     def _try(self, run_id: str) -> BaseFileLock | None:
@@ -34,7 +34,7 @@ class Ownership:
         return lock
 
     def labels(self, owner: str) -> dict[str, str]:
-        """What marks a sandbox as this owner's. An owner is a run, or a look at kept files."""
+        """What marks a sandbox as this owner's. An owner is a run, or something `temporary`."""
         return {HOME_LABEL: self._home, RUN_LABEL: owner}
 
     def owners(self) -> set[str]:
@@ -48,14 +48,22 @@ class Ownership:
         return alive
 
     @contextmanager
-    def temporary(self, owner: str) -> Iterator[None]:
+    def temporary(self, purpose: str) -> Iterator[dict[str, str]]:
+        """Labels for sandboxes of no run. `gc` spares them until this ends, or its process does."""
+        owner = f"{purpose}-{secrets.token_hex(4)}"
         lock = self._try(owner)
         assert lock
         try:
-            yield
+            yield self.labels(owner)
         finally:
             lock.release()
             Path(lock.lock_file).unlink(missing_ok=True)
+
+
+class Ownership(Owners):
+    def __init__(self, folder: Path, history: History) -> None:
+        super().__init__(folder)
+        self._history = history
 
     async def take(self, run_id: str) -> BaseFileLock:
         # Someone listing runs holds a lock for a moment, to learn whether it is free.

@@ -8,6 +8,7 @@ from shlex import quote
 from engine.agents.cli.inside import Installed, cannot_run, open_relay
 from engine.agents.protocol import Launch
 from engine.errors import InputError, SandboxError
+from engine.runs.ownership import Owners
 from engine.sandboxes.registry import SandboxRegistry, new_spec
 from engine.tasks.model import Task
 from engine.text import shorten
@@ -51,7 +52,8 @@ async def try_sandboxes(
     async def try_for(tasks: list[Task]) -> None:
         try:
             async with slots:
-                await _try_one(launch, tasks[0], installed, ask_version)
+                with Owners(launch.home / "locks").temporary("check") as labels:
+                    await _try_one(launch, tasks[0], labels, installed, ask_version)
         except SandboxError as error:
             if not error.transient:
                 blocked.update({task.name: str(error) for task in tasks})
@@ -69,9 +71,11 @@ async def try_sandboxes(
     return blocked, (notice,) if unbuilt else ()
 
 
-async def _try_one(launch: Launch, task: Task, installed: Installed, ask_version: bool) -> None:
+async def _try_one(
+    launch: Launch, task: Task, labels: dict[str, str], installed: Installed, ask_version: bool
+) -> None:
     environment = dataclasses.replace(task.environment, network=False)
-    spec, user = new_spec(environment, {"rolldeck.run": "check"}), task.agent_user
+    spec, user = new_spec(environment, labels), task.agent_user
     async with (
         SandboxRegistry(launch.backend).open(spec, launch.progress) as sandbox,
         open_relay(sandbox, user, installed),

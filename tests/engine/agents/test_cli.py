@@ -1,5 +1,6 @@
 """Launching, running and ending a CLI agent, with a small one from config.toml."""
 
+import asyncio
 import io
 import json
 import os
@@ -21,6 +22,7 @@ from tests.support.backends import (  # noqa: F401
     kind,
     only,
 )
+from tests.support.command import finish, started
 from tests.support.model_server import Reply, shell
 from tests.support.running import attempt_where, items, only_attempt
 
@@ -279,3 +281,22 @@ async def test_a_failed_install_leaves_nothing(home, tasks, model, npm, content,
     assert said in message
     assert "set path under [agents.claude-code]" in message
     assert list((home / "agents").iterdir()) == []
+
+
+async def test_gc_finds_the_sandbox_of_a_launch_that_was_killed(
+    engine, home, tasks, model, tmp_path
+):
+    sleeper, program = Sleeper(), tmp_path / "claude"
+    program.write_text(f"#!/bin/sh\n{sleeper}\n")
+    program.chmod(0o755)
+    configure(home, name="claude-code", api="messages", path=str(program))
+    tasks.add()
+    flags = f"--agent claude-code --model local/m --base-url {model.url} --sandbox process"
+    async with started("run", tasks.root, *flags.split()) as process:
+        while not sleeper.on_host():
+            assert process.returncode is None, await finish(process)
+            await asyncio.sleep(0.02)
+        assert await engine.gc() == []
+        process.kill()
+        await finish(process)
+    assert [(each.kind, each.count) for each in await engine.gc()] == [("orphan", 1)]
