@@ -31,6 +31,8 @@ class RunOptions(Frozen):
     sub_model: Text | None = None
     keep_sub_calls: bool = False
     sandbox: str | None = None
+    node_sandbox: Literal["docker", "bubblewrap"] | None = None
+    """What the nodes of a cluster use. Launching fills it in, so that retries use the same."""
     network: Network = "public"
     default_image: str = "docker.io/library/python:3.13-slim-bookworm"
     concurrency: Count = 4

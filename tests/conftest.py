@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from engine import Engine
 from tests.support.chat_server import ChatServer
+from tests.support.cluster import Cluster
 from tests.support.tasks import TaskFolders
 
 settings.register_profile(
@@ -16,6 +17,37 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def _needs_cluster(item):
+    kind = item.callspec.params.get("kind") if hasattr(item, "callspec") else None
+    return "cluster" in item.fixturenames or getattr(kind, "backend", None) == "ray"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Ray's tests go first: xdist deals the first many to one worker, so one cluster serves all."""
+    items.sort(key=lambda item: not _needs_cluster(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(nextitem):
+    try:
+        return (yield)
+    finally:
+        if not (nextitem and _needs_cluster(nextitem)):
+            Cluster.stop_shared()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_shared_files(tmp_path_factory):
+    """The cluster's workers see no test's tasks or home."""
+    Cluster.hidden = tmp_path_factory.getbasetemp()
+
+
+@pytest.fixture
+def cluster():
+    return Cluster.shared()
 
 
 @pytest.fixture(autouse=True)

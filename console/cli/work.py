@@ -58,7 +58,12 @@ def run(
     base_url: BaseUrl = None,
     sandbox: Annotated[
         str | None,
-        Option(metavar="NAME", help="docker, bubblewrap or process. Default: the best that suits."),
+        Option(
+            metavar="NAME", help="docker, bubblewrap, process or ray. Default: the best that suits."
+        ),
+    ] = None,
+    node_sandbox: Annotated[
+        str | None, Option(metavar="NAME", help="With ray, docker or bubblewrap for its nodes.")
     ] = None,
     build: Annotated[
         bool, Option("--build", help="Build Dockerfiles even where a task names an image.")

@@ -27,7 +27,7 @@ from engine.runs.ownership import Ownership
 from engine.runs.plan import Plan
 from engine.runs.recorder import Recorder
 from engine.sandboxes.kept import KeptFiles
-from engine.sandboxes.protocol import Sandbox
+from engine.sandboxes.protocol import Sandbox, SandboxSpec, Site, Spreading
 from engine.sandboxes.registry import new_spec
 from engine.scoring.protocol import Grade
 from engine.scoring.settings import JUDGE
@@ -74,6 +74,7 @@ class AttemptRunner:
         """Set while it is there to be inspected."""
         attempt = recorder.attempt
         self.labels = facilities.ownership.labels(attempt.run_id) | {"rolldeck.attempt": attempt.id}
+        self._site: Site = plan.backend
         self._history = facilities.history
         self._kept = facilities.kept
         # A regrade is for mended tests, so it is held to nothing.
@@ -143,7 +144,7 @@ class AttemptRunner:
         grade = await self._scorer.score(sandbox)
         # Again, since they were sent to the sandbox some moments after the first look.
         await require_as_launched(self._as_launched, tests, VerifierError)
-        return await undisturbed(grade, self.plan.backend, sandbox.id, self.labels)
+        return await undisturbed(grade, self._site, sandbox.id, self.labels)
 
     async def _take_up(self, source: str) -> None:
         """A regrade has no agent. It has the files, and the last word, of the attempt it grades."""
@@ -185,10 +186,12 @@ class AttemptRunner:
         if attempt.files_of and not kept:
             raise SandboxError("the files to regrade are no longer kept")
         spec, sandboxes = new_spec(self.task.environment, self.labels, kept), self.plan.sandboxes
+        if isinstance(self.plan.backend, Spreading):
+            await self._wait_for_room(self.plan.backend, spec, resources)
         recorder.update(phase="building", sandbox_id=spec.id)
         await recorder.commit()
         async with self._start_limit():
-            await self.plan.backend.build(spec.environment, recorder.log)
+            await self._site.build(spec.environment, recorder.log)
             recorder.update(phase="starting")
             sandbox = await resources.enter_async_context(sandboxes.open(spec, recorder.warn))
             if kept:
@@ -200,6 +203,16 @@ class AttemptRunner:
                 await self._scorer.prepare(sandbox)
         recorder.log(f"Sandbox {sandbox.id} is ready, in {sandbox.paths.workdir}")
         return sandbox
+
+    async def _wait_for_room(
+        self, cluster: Spreading, spec: SandboxSpec, resources: AsyncExitStack
+    ) -> None:
+        """Neither the wait nor the node's downloads count against the task's limit."""
+        self.recorder.update(phase="placing")
+        await self.recorder.commit()
+        self._site = await resources.enter_async_context(cluster.room(spec))
+        self.recorder.update(phase="building", node=self._site.name, started_at=time.time())
+        await self._site.fetch(spec.environment, self.recorder.log)
 
     @asynccontextmanager
     async def _start_limit(self) -> AsyncIterator[None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from engine.errors import Fault, InputError, SandboxError, VerifierError
 from engine.records import TaskRef
 from engine.runs.changes import changed_under
-from engine.sandboxes.protocol import KILLED, Backend, SandboxLost
+from engine.sandboxes.protocol import KILLED, SandboxLost, Site
 from engine.scoring.protocol import Grade
 
 
@@ -26,13 +26,13 @@ async def require_as_launched(
 
 
 async def undisturbed(
-    grade: Grade, backend: Backend, sandbox_id: str, labels: Mapping[str, str]
+    grade: Grade, site: Site, sandbox_id: str, labels: Mapping[str, str]
 ) -> Grade:
     """The grade, less its verdict if the sandbox or the tests were killed from outside."""
     found = grade.verification
     # A folder that is removed during a command is made again by the next: empty, and unlabelled.
     with contextlib.suppress(SandboxError):  # Not knowing is no reason to discard a verdict.
-        if sandbox_id not in await backend.find(labels):
+        if sandbox_id not in await site.find(labels):
             return Grade(found, fault=SandboxLost("the sandbox was removed", transient=True))
     # Many scripts write a reward of 0 first, and a better one at their end.
     if not (grade.fault or grade.passed or found.tests) and found.exit_code == KILLED:

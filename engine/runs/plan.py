@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine.agents import find_agent
 from engine.agents.protocol import SUB, Agent, Launch, Preparing, Readiness
+from engine.concurrency import uninterrupted
 from engine.errors import InputError, SandboxError
 from engine.providers.catalog import SCRIPTED, Providers
 from engine.providers.protocol import Provider
@@ -17,7 +18,7 @@ from engine.question_options import HUB
 from engine.records import Attempt, Overrides, ProviderFacts
 from engine.reflection.settings import ReflectionSettings
 from engine.sandboxes import BACKENDS
-from engine.sandboxes.protocol import Backend, BackendOptions
+from engine.sandboxes.protocol import Backend, BackendOptions, Spreading
 from engine.sandboxes.registry import SandboxRegistry
 from engine.scoring.registry import Scoring
 from engine.scoring.settings import JUDGE, MathSettings
@@ -102,6 +103,36 @@ class Planner:
         ]
         _refuse_if_all(tasks, _unmet(tasks, agent, None))
         backend, version = await self._backend(spec, tasks, agent, container_engine)
+        try:
+            ready = await self._ready(spec, tasks, agent, backend, progress)
+        except BaseException:
+            await uninterrupted(backend.close())
+            raise
+        by_name = {task.name: task for task in tasks}
+        return Plan(
+            ready.spec,
+            by_name,
+            agent,
+            providers,
+            backend,
+            version,
+            ready.blocked,
+            ready.notices,
+            Scoring(ready.spec),
+            facts,
+        )
+
+    async def _ready(
+        self,
+        spec: RunSpec,
+        tasks: Sequence[Task],
+        agent: Agent,
+        backend: Backend,
+        progress: Progress,
+    ) -> Readiness:
+        """Fetch what the tasks need, prepare the agent, and say what stands in the way."""
+        cluster = backend if isinstance(backend, Spreading) else None
+        spec = spec.model_copy(update={"node_sandbox": cluster and cluster.node_sandbox})
         blocked = _unmet(tasks, agent, backend)
         runnable = [task for task in tasks if task.name not in blocked]
         blocked |= await _fetch(backend, runnable, progress)
@@ -110,26 +141,15 @@ class Planner:
         if fetched and isinstance(agent, Preparing):
             launch = Launch(self.home, spec, self.providers.api, backend, fetched, progress)
             ready = await agent.prepare(launch)
-        spec, blocked = ready.spec, blocked | ready.blocked
+        blocked |= ready.blocked
         _refuse_if_all(tasks, blocked)
         notices = (
             *(f"{k} will not run: {v}" for k, v in blocked.items()),
+            *(cluster.notices if cluster else ()),
             *_gaps(backend, runnable),
             *ready.notices,
         )
-        by_name = {task.name: task for task in tasks}
-        return Plan(
-            spec,
-            by_name,
-            agent,
-            providers,
-            backend,
-            version,
-            blocked,
-            notices,
-            Scoring(spec),
-            facts,
-        )
+        return Readiness(ready.spec, blocked, notices)
 
     async def _providers(
         self, spec: RunSpec, agent: Agent
@@ -170,6 +190,7 @@ class Planner:
             default_image=spec.default_image,
             container_engine=container_engine or self.settings.container_engine,
             hidden=(self.home, Path(spec.source.removeprefix(HUB))),
+            node_sandboxes=(spec.node_sandbox,) if spec.node_sandbox else _isolating(tasks),
         )
         real_model = agent.uses_model and not (spec.model or "").startswith(f"{SCRIPTED}/")
         problems = []
@@ -195,15 +216,19 @@ def _as_used(spec: RunSpec, agent: Agent, tasks: Sequence[Task]) -> RunSpec:
     return spec if agent.uses_model else spec.model_copy(update={"model": None})
 
 
-def _candidates(tasks: Sequence[Task], real_model: bool) -> list[str]:
-    """Backends that suit the tasks, best first."""
+def _isolating(tasks: Sequence[Task]) -> tuple[str, ...]:
+    """The isolating backends that suit the tasks, best first."""
     usable = [task for task in tasks if not task.unsupported]
     if any(t.environment.image or t.environment.build_context or t.users for t in usable):
-        return ["docker"]
+        return ("docker",)
     # Only containers enforce limits. Without any, bubblewrap isolates with no image to pull.
     limited = any(task.environment.cpus or task.environment.memory_mb for task in usable)
-    isolating = ["docker", "bubblewrap"] if limited else ["bubblewrap", "docker"]
-    return isolating if real_model else [*isolating, "process"]
+    return ("docker", "bubblewrap") if limited else ("bubblewrap", "docker")
+
+
+def _candidates(tasks: Sequence[Task], real_model: bool) -> tuple[str, ...]:
+    isolating = _isolating(tasks)
+    return isolating if real_model or "bubblewrap" not in isolating else (*isolating, "process")
 
 
 def _unmet(tasks: Sequence[Task], agent: Agent, backend: Backend | None) -> dict[str, str]:

@@ -7,8 +7,16 @@ from engine.sandboxes.docker import DockerBackend
 from engine.sandboxes.process import ProcessBackend
 from engine.sandboxes.protocol import Backend, BackendOptions
 
+
+def _ray(options: BackendOptions) -> Backend:
+    from engine.sandboxes.ray.backend import RayBackend  # Only a run that chooses it pays for it.
+
+    return RayBackend(options)
+
+
 BACKENDS: dict[str, Callable[[BackendOptions], Backend]] = {
     "docker": DockerBackend,
     "bubblewrap": BubblewrapBackend,
     "process": ProcessBackend,
+    "ray": _ray,
 }

@@ -41,7 +41,7 @@ _OOM_COUNTERS = "/sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_c
 class Container(ShellSandbox):
     def __init__(self, cli: ContainerCli, spec: SandboxSpec) -> None:
         super().__init__(spec.id, Paths(spec.environment.workdir or ""), spec.environment.env)
-        self._cli = cli
+        self.cli = cli
         self._memory_mb = spec.environment.memory_mb
         self._env = spec.environment.env
         self._oom_kills = 0
@@ -61,7 +61,7 @@ class Container(ShellSandbox):
         if self.paths.workdir:
             # The engine would refuse to start in an image's workdir that has since been removed.
             flags.append("--workdir=/")
-        return connection_to(await spawn(self._cli.program, "exec", "-i", *flags, self.id, "sh"))
+        return connection_to(await spawn(self.cli.program, "exec", "-i", *flags, self.id, "sh"))
 
     @asynccontextmanager
     async def terminal(self, user: str | None) -> AsyncIterator[Terminal]:
@@ -69,7 +69,7 @@ class Container(ShellSandbox):
         script = f"/tmp/.shell-{secrets.token_hex(4)}"
         start = f"rm -f {script}; cd {quote(self.paths.workdir)}; {exports(self._env)}{INTERACTIVE}"
         await self.upload_content(start, script, user=user)
-        argv = [self._cli.program, "exec", "-it", *([f"--user={user}"] if user else []), self.id]
+        argv = [self.cli.program, "exec", "-it", *([f"--user={user}"] if user else []), self.id]
         with host_pty() as (fd, device):
             client = await spawn(
                 "sh", "-c", on_device('exec "$@"', device), "sh", *argv, "sh", script
@@ -87,7 +87,7 @@ class Container(ShellSandbox):
         return self._oom_kills > before
 
     async def _loss(self) -> SandboxLost | None:
-        answer = await self._cli.call("inspect", "--format", "{{json .State}}", self.id)
+        answer = await self.cli.call("inspect", "--format", "{{json .State}}", self.id)
         if answer.code:
             cause = shorten(answer.stderr, 200)
             return SandboxLost(f"the container is gone: {cause}", transient=True)

@@ -27,12 +27,8 @@ class Images:
         self._tags: dict[Path, str] = {}
         self._pulls = asyncio.Semaphore(3)
 
-    def _context(self, environment: Environment) -> Path | None:
-        """The folder to build. A prebuilt image wins unless the run forces a build."""
-        return environment.build_context if self._options.build or not environment.image else None
-
     async def name(self, environment: Environment) -> str:
-        context = self._context(environment)
+        context = self._options.to_build(environment)
         if context is None:
             return environment.image or self._options.default_image
         if context not in self._tags:
@@ -41,11 +37,11 @@ class Images:
         return self._tags[context]
 
     async def fetch(self, environment: Environment, report: Report) -> None:
-        if self._context(environment) is None:
+        if self._options.to_build(environment) is None:
             await self.ensure(environment, report)
 
     async def ensure(self, environment: Environment, report: Report) -> None:
-        image, context = await self.name(environment), self._context(environment)
+        image, context = await self.name(environment), self._options.to_build(environment)
         if context:
             await self._once(image, lambda: self._build(image, context, report))
         else:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from engine.errors import SandboxError
 from engine.tasks.model import Environment, Task
@@ -39,6 +39,12 @@ class BackendOptions:
     container_engine: str | None = None
     hidden: tuple[Path, ...] = ()
     """Host folders that must not be visible from inside."""
+    node_sandboxes: tuple[str, ...] = ("bubblewrap", "docker")
+    """What a cluster's nodes may use, best first."""
+
+    def to_build(self, environment: Environment) -> Path | None:
+        """The folder to build. A prebuilt image wins unless the run forces a build."""
+        return environment.build_context if self.build or not environment.image else None
 
     def online(self, environment: Environment) -> bool:
         return environment.network and self.network != "no-network"
@@ -194,8 +200,25 @@ class Fit:
     """Settings that it leaves unapplied. The operator is told."""
 
 
-class Backend(Protocol):
+class Site(Protocol):
+    """Where sandboxes are made: a backend, or one node of a cluster."""
+
     name: str
+
+    async def fetch(self, environment: Environment, report: Callable[[str], None]) -> None:
+        """Download what the environment needs. No time limit of a task's applies."""
+        ...
+
+    async def build(self, environment: Environment, report: Callable[[str], None]) -> None:
+        """Build what the environment needs. Attempts that need the same thing share one build."""
+        ...
+
+    async def find(self, labels: Mapping[str, str]) -> list[str]:
+        """The ids of sandboxes that carry all these labels, whichever process made them."""
+        ...
+
+
+class Backend(Site, Protocol):
     isolated: bool
 
     async def probe(self) -> str:
@@ -203,14 +226,6 @@ class Backend(Protocol):
         ...
 
     def fit(self, task: Task) -> Fit: ...
-
-    async def fetch(self, environment: Environment, report: Callable[[str], None]) -> None:
-        """Download what the environment needs, before launch."""
-        ...
-
-    async def build(self, environment: Environment, report: Callable[[str], None]) -> None:
-        """Build what the environment needs. Attempts that need the same thing share one build."""
-        ...
 
     async def share(self, source: Path, name: str) -> str:
         """Show a host file or folder in the sandboxes made from now on, read-only if isolated.
@@ -227,14 +242,27 @@ class Backend(Protocol):
         """Save a sandbox's files, in `folder` or elsewhere, and say what is needed to find them."""
         ...
 
-    async def find(self, labels: Mapping[str, str]) -> list[str]:
-        """The ids of sandboxes that carry all these labels, whichever process made them."""
-        ...
-
     async def delete(self, ids: Sequence[str]) -> None:
         """Remove sandboxes and all that runs in them. One that does not exist is no error."""
         ...
 
     async def close(self) -> None:
         """Stop any work that is not a sandbox's, such as a build."""
+        ...
+
+
+@runtime_checkable
+class Spreading(Protocol):
+    """A backend with several machines, on which an attempt has to be given room."""
+
+    node_sandbox: str
+    """The backend that `probe` chose for the nodes."""
+
+    @property
+    def notices(self) -> list[str]:
+        """Which nodes are left out, and why."""
+        ...
+
+    def room(self, spec: SandboxSpec) -> AbstractAsyncContextManager[Site]:
+        """Wait for the sandbox's cpus and memory, and hold them. `create` then uses that node."""
         ...

@@ -37,7 +37,7 @@ class Finding(Frozen):
 
 async def check_sandboxes(supervisor: Supervisor, container_engine: str | None) -> list[Finding]:
     found, isolating, left = [], False, 0
-    async for backend, version in backends(container_engine):
+    async for backend, version in backends(supervisor, container_engine):
         subject = f"sandbox {backend.name}"
         if isinstance(version, str):
             isolating |= backend.isolated

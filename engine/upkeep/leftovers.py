@@ -24,19 +24,29 @@ class Leftover(Frozen):
 
 
 async def backends(
-    container_engine: str | None,
+    supervisor: Supervisor, container_engine: str | None
 ) -> AsyncIterator[tuple[Backend, str | SandboxError]]:
-    """Every backend with its version, or with why it is unusable. Docker and Podman both count."""
-    for name, make in BACKENDS.items():
-        engines = (
-            [container_engine] if container_engine or name != "docker" else ["docker", "podman"]
-        )
-        for engine in engines:
-            backend = make(BackendOptions(container_engine=engine))
+    """Every backend with its version, or with why it is unusable. Docker and Podman both count.
+
+    A cluster is asked only if a run in this history has used one.
+    """
+    runs = (each.run for each in await supervisor.history.summaries())
+    on_nodes = {run.spec.node_sandbox for run in runs if run.spec.node_sandbox}
+    places = [(name, name) for name in BACKENDS if name != "ray"]
+    for name, kind in (*places, *(("ray", each) for each in sorted(on_nodes))):
+        both = name == "docker" and not container_engine
+        for engine in ["docker", "podman"] if both else [container_engine]:
+            options = BackendOptions(container_engine=engine, node_sandboxes=(kind,))
+            backend = BACKENDS[name](options)
             try:
-                yield backend, await backend.probe()
+                version = await backend.probe()
             except SandboxError as error:
                 yield backend, error
+                continue
+            try:
+                yield backend, version
+            finally:
+                await backend.close()
 
 
 async def orphans(supervisor: Supervisor, backend: Backend) -> list[str]:
@@ -53,7 +63,7 @@ async def collect(
     supervisor: Supervisor, container_engine: str | None, run_id: str | None, dry_run: bool
 ) -> list[Leftover]:
     found = []
-    async for backend, version in backends(container_engine):
+    async for backend, version in backends(supervisor, container_engine):
         if isinstance(version, str) and (ids := await orphans(supervisor, backend)):
             found.append(Leftover(kind="orphan", count=len(ids)))
             if not dry_run:

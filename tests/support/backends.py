@@ -23,6 +23,7 @@ from engine.sandboxes import BACKENDS
 from engine.sandboxes.protocol import BackendOptions
 from engine.sandboxes.registry import SandboxRegistry, new_spec
 from engine.tasks.model import Environment
+from tests.support.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,21 @@ class Kind:
     def require(self):
         if reason := _unavailable(self):
             pytest.skip(reason)
+        if self.backend == "ray":
+            Cluster.shared()
         return self
+
+    @property
+    def on_nodes(self):
+        return "docker" if self.program else "bubblewrap"
 
     @asynccontextmanager
     async def open(self, **options):
         """A registry on this backend. What it still tracks at the end is deleted."""
         usual = {"network": "host", "default_image": self.image, "container_engine": self.program}
+        if self.backend == "ray":
+            self.require()
+            usual["node_sandboxes"] = (self.on_nodes,)
         backend = BACKENDS[self.backend](BackendOptions(**usual | options))
         try:
             await backend.probe()
@@ -70,6 +80,8 @@ class Kind:
     def spec(self, tasks, model=None, **options):
         """A run of `tasks` on this backend, for the `container_engine` fixture."""
         usual = {"sandbox": self.backend, "network": "host", "default_image": self.image}
+        if self.backend == "ray":
+            usual["node_sandbox"] = self.on_nodes
         return tasks.spec(model, **usual | {"retries": 0} | options)
 
 
@@ -78,11 +90,13 @@ BUBBLEWRAP = Kind("bubblewrap", "bubblewrap")
 PODMAN = Kind("podman", "docker", "podman")
 DOCKER = Kind("docker", "docker", "docker")
 BUSYBOX = Kind("busybox", "docker", "docker", "ROLLDECK_TEST_BUSYBOX_IMAGE")
+RAY = Kind("ray", "ray")
+RAY_DOCKER = Kind("ray-docker", "ray", "docker")
 
 ENGINES = (PODMAN, DOCKER)
 CONTAINERS = (*ENGINES, BUSYBOX)
 ISOLATING = (BUBBLEWRAP, *CONTAINERS)
-KINDS = (PROCESS, *ISOLATING)
+KINDS = (PROCESS, *ISOLATING, RAY)
 
 
 @cache

@@ -17,7 +17,7 @@ from engine.sandboxes.protocol import OUTPUT_LIMIT, FileError, SandboxLost
 from engine.sandboxes.registry import new_spec
 from engine.tasks.model import Environment
 from engine.text import CappedOutput
-from tests.support.backends import BUBBLEWRAP, PROCESS, Sleeper, fresh
+from tests.support.backends import BUBBLEWRAP, PROCESS, RAY, Sleeper, fresh
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -423,17 +423,17 @@ class TestLifecycle:
         assert children() <= before
 
     async def test_a_death_from_outside_is_named(self, kind, registry):
-        sleeper, before = Sleeper(), children()
+        sleeper = Sleeper()
         async with fresh(registry) as sandbox:
-            (first_process,) = children() - before
             running = asyncio.create_task(sandbox.run(str(sleeper)))
             await sleeper.started(sandbox)
             if kind == PROCESS:
                 shutil.rmtree(Path(sandbox.paths.workdir).parent)
                 await cancel_twice(running)
                 running, cause = sandbox.run("true"), "folder was removed"
-            elif kind == BUBBLEWRAP:
-                first_process.kill()
+            elif kind in (BUBBLEWRAP, RAY):
+                above = (each for each in sleeper.on_host()[0].parents() if each.name() == "bwrap")
+                [each for each in above if sandbox.id in str(each.cmdline())][-1].kill()
                 cause = "the sandbox died"
             else:
                 kind.cli("kill", sandbox.id)
