@@ -1,7 +1,7 @@
 """rolldeck's engine. The names exported here are its public interface; submodules are private."""
 
 from engine.analysis.audit import audit
-from engine.analysis.causes import Cause, causes
+from engine.analysis.causes import Cause, cause_of, causes
 from engine.analysis.comparison import Comparison, Pair, compare
 from engine.analysis.flags import Flag
 from engine.analysis.results import Grid, TaskResult, grid
@@ -16,6 +16,7 @@ from engine.events import (
     AttemptStarted,
     Event,
     RunChanged,
+    RunNews,
     TranscriptChanged,
 )
 from engine.facade import Engine
@@ -91,6 +92,7 @@ __all__ = [
     "RolldeckError",
     "Run",
     "RunChanged",
+    "RunNews",
     "RunReport",
     "RunSpec",
     "RunSummary",
@@ -111,6 +113,7 @@ __all__ = [
     "UserMessage",
     "Verification",
     "audit",
+    "cause_of",
     "causes",
     "compare",
     "demo_spec",

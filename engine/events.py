@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from engine.records import Attempt, Run
+from engine.messages import Frozen
+from engine.records import Attempt, Run, Trial
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class Alert:
 
 
 Event = RunChanged | AttemptChanged | TranscriptChanged | Alert
+
+
+class RunNews(Frozen):
+    """What a reader lacks of a run: the trials that have changed, or else all, as planned."""
+
+    run: Run
+    trials: tuple[Trial, ...]
+    mark: str = ""
+    """To ask with next time."""
 
 
 def _subject(event: Event) -> tuple[type, str]:

@@ -16,7 +16,7 @@ from engine.control.forwarding import owners_command, owners_query
 from engine.control.remote_inspector import RemoteInspector
 from engine.control.server import ControlServer
 from engine.errors import InputError
-from engine.events import Alert, EventBus, Subscription
+from engine.events import Alert, EventBus, RunNews, Subscription
 from engine.history.search import SearchHit
 from engine.history.store import History
 from engine.inspection.inspector import Inspector
@@ -241,6 +241,14 @@ class Engine:
     async def report(self, run: str) -> RunReport:
         return await self._runs.report(await self._resolve(run))
 
+    @owners_query
+    async def news(self, run: str, mark: str = "") -> RunNews:
+        """To follow a live run at the cost of what changes. With no mark, it has every trial."""
+        if live := self._runs.live.get(await self._resolve(run)):
+            return live.news(mark)
+        report = await self._runs.report(await self._resolve(run))
+        return RunNews(run=report.run, trials=report.trials)
+
     async def tasks(self, run: str) -> list[TaskRef]:
         return await self._history.tasks(await self._resolve(run))
 
@@ -252,7 +260,10 @@ class Engine:
 
     @owners_query
     async def transcript(self, attempt_id: str, start: int = 0) -> Transcript:
-        """An attempt's entries from position `start`, with whatever is streaming now."""
+        """An attempt's entries from position `start`, with whatever is streaming now.
+
+        As in a slice, a negative `start` counts from the end.
+        """
         if runner := self._runs.runner(attempt_id):
             return runner.recorder.transcript(start)
         return Transcript(entries=await self._history.entries(attempt_id, start))

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import gc
+import importlib
 import os
 import signal
 import sys
@@ -9,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from console.cli import output
+from console.cli import event_loop, output
 from console.cli.headless import RunLog
 from console.terminal import Terminal, patient_screen
 from engine import Engine, RunReport
@@ -37,7 +39,9 @@ def query(ask: Callable[[Engine], Awaitable[T]]) -> T:
         async with Engine() as engine:
             return await ask(engine)
 
-    return asyncio.run(main())
+    # What is loaded by now stays to the end. Each full collection would stall the loop to walk it.
+    gc.freeze()
+    return event_loop.run(main())
 
 
 def browse() -> int:
@@ -67,7 +71,19 @@ def _terminal(console: bool) -> Terminal:
     terminal = Terminal()
     if console:
         terminal.fork_stand_in()
+        _prepare_to_paint()
     return terminal
+
+
+def _prepare_to_paint() -> None:
+    # Screens pace their own repaints. Textual's limit would only make a key wait for its frame.
+    os.environ.setdefault("TEXTUAL_FPS", "500")
+    importlib.import_module("console.app")  # Now, while there is no run for it to hold up.
+    # Each painted line is dozens of objects that soon die. At Python's pace of collecting
+    # they would be taken for lasting ones, and bring on a full collection every second.
+    gc.set_threshold(20_000)
+    # A busy thread can make the loop wait this long after each system call.
+    sys.setswitchinterval(0.001)
 
 
 class _Session:

@@ -46,13 +46,13 @@ class HistoryScreen(EngineScreen):
         self._loaded_at = 0.0
         self._stale = False
         self._rows = Rows[RunSummary](lambda each: each.run.id, run_row, id="runs")
+        self._columns = Static(id="columns")
+        self._frame = Vertical(self._columns, self._rows, id="history")
 
     def compose(self) -> ComposeResult:
         title = Content.assemble(("rolldeck", "$text-accent"), (" ▸ ", "dim"), ("history", "bold"))
         yield Static(title, id="title")
-        with Vertical(id="history"):
-            yield Static(id="columns")
-            yield self._rows
+        yield self._frame
         yield self.filter_box("name, model, status or id")
         yield self.footer()
 
@@ -81,8 +81,8 @@ class HistoryScreen(EngineScreen):
         self._rows.show(shown, "No run matches the filter." if self._runs else _NO_RUNS)
         names = ("started", "name", "agent or model", "status", "score", "trials", "id")
         headings = zip(names, _widths(self._rows.line_width - 2), strict=True)
-        self.query_one("#columns", Static).update(" " + "".join(cell(n, w) for n, w in headings))
-        self.query_one("#history").border_title = f"Runs {len(shown)}"
+        self._columns.update(" " + "".join(cell(n, w) for n, w in headings))
+        self._frame.border_title = f"Runs {len(shown)}"
 
     async def on_row_chosen(self, _: RowChosen) -> None:
         await self.action_open("open_run")

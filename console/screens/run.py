@@ -121,7 +121,7 @@ class RunScreen(ReaderScreen):
             self.trials.show_run(report, self.filter_text)
             self.call_next(self._show_attempt)
 
-    async def _show_attempt(self) -> None:
+    async def _show_attempt(self, *, whole: bool = False) -> None:
         trial, pinned = self.trials.current, self._pinned
         if trial is None or self.report is None:
             self._pane.show_nothing()
@@ -129,13 +129,13 @@ class RunScreen(ReaderScreen):
         if pinned and trial_key(pinned) != trial_key(trial):
             pinned = self._pinned = None
         attempt = trial.attempts[pinned.number - 1] if pinned else trial.latest
-        await self.attempt_to(self._pane.show_attempt(self.report.run, trial, attempt))
+        await self.attempt_to(self._pane.show_attempt(self.report.run, trial, attempt, whole=whole))
 
     async def _reveal(self, attempt: Attempt, wanted: Callable[[int, Entry], bool]) -> None:
         self.clear_filter()
         self.trials.select(trial_key(attempt))
         self._pinned = attempt
-        await self._show_attempt()
+        await self._show_attempt(whole=True)
         entries = enumerate(self._pane.entries)
         self._pane.go_to_entry(next((at for at, entry in entries if wanted(at, entry)), 0))
 

@@ -19,7 +19,7 @@ from console.widgets.rows import RowChosen, Rows
 from engine import Engine, Event, RolldeckError, SearchHit
 
 LIMIT = 200
-_BETWEEN_KEYS = 0.05
+_BETWEEN_KEYS = 0.02
 _ROOMY = 110
 _HINT = (
     "\nType to search messages, thinking, commands and their output, in every run.\n"

@@ -37,7 +37,9 @@ class SideBySideScreen(ReaderScreen):
             fresh = pane.attempt is None
             report = await self.engine.report(attempt.run_id)
             trial = next(each for each in report.trials if trial_key(each) == trial_key(attempt))
-            await pane.show_attempt(report.run, trial, trial.attempts[attempt.number - 1])
+            await pane.show_attempt(
+                report.run, trial, trial.attempts[attempt.number - 1], whole=True
+            )
             if fresh and attempt.phase == "ended":
                 pane.go_to("turn", 1)
 

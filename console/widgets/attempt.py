@@ -2,21 +2,30 @@
 
 import asyncio
 import dataclasses
+from functools import partial
 from typing import Literal, get_args
 
 from textual.content import Content
+from textual.worker import Worker
 
 from console import attempt_lines, words
 from console.call_lines import Layout
 from console.entry_text import text_of
 from console.plot_lines import plots
-from console.text import Line, clip, one_line
+from console.text import Line, clip, one_line, printable
 from console.transcript_lines import Landmark, TranscriptLines
 from console.widgets.lines import LineView
-from engine import Attempt, Draft, Engine, Entry, Run, Trial, Verification
+from engine import Attempt, Draft, Engine, Entry, RolldeckError, Run, Trial, Verification
 
 Tab = Literal["Transcript", "Verifier", "Logs", "Attempts", "Plots"]
 TABS: tuple[Tab, ...] = get_args(Tab)
+
+_MANY_TURNS = 50
+_LAST_ENTRIES = 100
+"""Of an attempt with many turns, these are shown at once. The rest are read behind them."""
+_ENTRIES_AT_A_TIME = 20
+_FIRST_PAINT = 0.1
+"""Reading the rest waits this long, for the paint, and in case the cursor is only passing."""
 
 
 class AttemptPane(LineView, can_focus=True):
@@ -27,6 +36,7 @@ class AttemptPane(LineView, can_focus=True):
         self._engine = engine
         self._names_run = names_run
         self._loading = asyncio.Lock()
+        self._reading_whole: Worker[None] | None = None
         self._subject: tuple[Run, Trial, Attempt] | None = None
         self._draft: Draft | None = None
         self._verification: Verification | None = None
@@ -43,12 +53,24 @@ class AttemptPane(LineView, can_focus=True):
         """The turn that the reader is at."""
         return self.entries[self._position()].turn if self.entries else 0
 
-    async def show_attempt(self, run: Run, trial: Trial, attempt: Attempt) -> None:
-        """Show an attempt, or catch up with the one that is shown."""
+    async def show_attempt(
+        self, run: Run, trial: Trial, attempt: Attempt, *, whole: bool = False
+    ) -> None:
+        """Show an attempt, or catch up with the one that is shown.
+
+        Unless `whole`, `entries` may for a moment hold only the end of a long transcript.
+        """
         async with self._loading:
             same = self.attempt is not None and self.attempt.id == attempt.id
-            fresh = await self._engine.transcript(attempt.id, len(self.entries) if same else 0)
-            if not same:
+            if same and self._reading_whole and not whole:
+                self._subject = run, trial, attempt
+                return
+            goes_on = same and not self._reading_whole
+            start = -_LAST_ENTRIES if attempt.turns > _MANY_TURNS and not whole else 0
+            fresh = await self._engine.transcript(
+                attempt.id, len(self.entries) if goes_on else start
+            )
+            if not goes_on:
                 self._forget()
             if attempt.outcome != "pending" and self._verification is None:
                 self._verification = await self._engine.verification(attempt.id)
@@ -56,6 +78,35 @@ class AttemptPane(LineView, can_focus=True):
             self.entries += fresh.entries
             self._draft = fresh.draft
             self.redraw()
+            if start and not goes_on:
+                self._reading_whole = self.run_worker(partial(self._read_whole, attempt.id))
+
+    async def _read_whole(self, attempt_id: str) -> None:
+        await asyncio.sleep(_FIRST_PAINT)
+        try:
+            entries = list((await self._engine.transcript(attempt_id)).entries)
+            transcript = TranscriptLines(self._transcript.layout)
+            for position, entry in enumerate(entries):
+                transcript.add(entry)
+                if position % _ENTRIES_AT_A_TIME == 0:
+                    await asyncio.sleep(0)
+            async with self._loading:
+                fresh = await self._engine.transcript(attempt_id, len(entries))
+                self._take_whole([*entries, *fresh.entries], transcript, fresh.draft)
+        except RolldeckError as error:
+            self.app.notify(printable(str(error)), severity="warning", markup=False)
+
+    def _take_whole(
+        self, entries: list[Entry], lines: TranscriptLines, draft: Draft | None
+    ) -> None:
+        """A reader who has left the tail stays at the same entry, or at the top."""
+        moved = self.tab == "Transcript" and self.entries and not self.following
+        here = self.entries[self._position()] if moved and self.place else None
+        self.entries, self._transcript, self._draft = entries, lines, draft
+        self._reading_whole = None
+        self.redraw()
+        if here:
+            self.go_to_entry(entries.index(here))
 
     def show_nothing(self) -> None:
         self._forget()
@@ -116,6 +167,9 @@ class AttemptPane(LineView, can_focus=True):
         return self._transcript.entry_at(line)
 
     def _forget(self) -> None:
+        if self._reading_whole:
+            self._reading_whole.cancel()
+        self._reading_whole = None
         self._subject, self.entries, self._draft, self._verification = None, [], None, None
         self._transcript = TranscriptLines(self._transcript.layout)
         self.start_over()

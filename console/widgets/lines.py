@@ -1,7 +1,8 @@
 """Widgets that draw only the lines in view, so their cost does not grow with their content."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import ClassVar, get_args
 
 from rich.segment import Segment
@@ -9,7 +10,7 @@ from rich.style import Style
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -26,13 +27,16 @@ class Inked(ScrollView):
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._drawn: LRUCache[object, Strip] = LRUCache(512)
+        self._drawn: LRUCache[object, Strip] = LRUCache(256)
+        self._styles: dict[tuple[Ink, bool], Style] = {}
+        self._painting_width = 0
         self._title_shown = ""
         self._sought: re.Pattern[str] | None = None
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._drawn.clear()
+        self._styles.clear()
 
     def watch_show_vertical_scrollbar(self, shown: bool) -> None:
         # Textual moves the thumb only while the bar shows, and we may have scrolled before then.
@@ -48,21 +52,47 @@ class Inked(ScrollView):
         if title != self._title_shown:
             self._title_shown, self.border_title = title, Content(title)
 
+    def set_length(self, lines: int) -> None:
+        """Setting `virtual_size` lays out the screen anew. Only a scrollbar's coming needs that."""
+        if self.show_vertical_scrollbar and lines > self.size.height > 0:
+            self.set_reactive(Inked.virtual_size, Size(0, lines))
+            self.vertical_scrollbar.window_virtual_size = lines
+            self.scroll_y = self.scroll_target_y = min(self.scroll_y, self.max_scroll_y)
+        else:
+            self.virtual_size = Size(0, lines)
+
+    def repaint(self, rows: Iterable[int]) -> None:
+        """Rows are counted from the top of the view."""
+        width = self.size.width
+        if regions := [Region(0, y, width, 1) for y in rows]:
+            self.refresh(*regions)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._painting_width = self.line_width  # Working it out costs more than drawing a line.
+        return super().render_lines(crop)
+
     def draw(self, line: Line, *, cursor: bool = False) -> Strip:
-        key = (self.line_width, cursor, self._sought, *line)
+        width = self._painting_width
+        key = (width, cursor, self._sought, *line)
         if (strip := self._drawn.get(key)) is None:
-            over = self.get_component_rich_style("ink--cursor", partial=False) if cursor else None
-            behind = Style(bgcolor=over.bgcolor) if over else None
-            segments = list(self._segments(line, behind))
-            strip = Strip(segments).adjust_cell_length(self.line_width, self.rich_style + behind)
-            self._drawn[key] = strip
+            segments = list(self._segments(line, cursor))
+            fitted = Segment.adjust_line_length(segments, width, self._style("plain", cursor))
+            strip = self._drawn[key] = Strip(fitted, width)
         return strip
 
-    def _segments(self, line: Line, behind: Style | None) -> Iterator[Segment]:
+    def _style(self, ink: Ink, cursor: bool) -> Style:
+        if (style := self._styles.get((ink, cursor))) is None:
+            style = self.rich_style + self.get_component_rich_style(f"ink--{ink}")
+            if cursor:
+                style += Style(bgcolor=self.get_component_rich_style("ink--cursor").bgcolor)
+            self._styles[ink, cursor] = style
+        return style
+
+    def _segments(self, line: Line, cursor: bool) -> Iterator[Segment]:
         for whole, kind in line:
             sought = self._sought if self._sought and self._sought.search(whole) else None
             for text, ink in _inked(whole, "plain" if sought and isinstance(kind, Code) else kind):
-                style = self.rich_style + self.get_component_rich_style(f"ink--{ink}") + behind
+                style = self._style(ink, cursor)
                 for number, piece in enumerate(sought.split(text) if sought else [text]):
                     yield Segment(piece, style + _FOUND if number % 2 else style)
 
@@ -102,15 +132,14 @@ class LineView(Inked):
     def show(self, lines: Sequence[Line]) -> None:
         before, self._lines = self._lines, lines
         at_tail = self._at_tail
-        self.virtual_size = Size(0, len(lines))
+        self.set_length(len(lines))
         self._at_tail = at_tail
         if self.following:
             self.jump(self.max_scroll_y)
         # A token changes one line. Repainting only that is what keeps streaming cheap.
-        top = self.scroll_offset.y
-        for index in range(top, top + self.size.height):
-            if before[index : index + 1] != lines[index : index + 1]:
-                self.refresh_line(index)
+        view = slice(self.scroll_offset.y, self.scroll_offset.y + self.size.height)
+        pairs = enumerate(zip_longest(before[view], lines[view]))
+        self.repaint(y for y, (old, new) in pairs if old != new)
 
     def jump(self, y: int) -> None:
         self.scroll_to(y=y, animate=False, immediate=True, force=True)

@@ -6,14 +6,17 @@ from typing import ClassVar, Generic, TypeVar
 
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Region, Size
+from textual.geometry import Region
 from textual.message import Message
 from textual.strip import Strip
 
-from console.text import Line, paragraph
+from console.text import Line, Span, paragraph
 from console.widgets.lines import Inked
 
 Item = TypeVar("Item")
+
+_ARROW: Span = ("▸", "strong")
+"""It marks the cursor where there is no colour."""
 
 
 @dataclass
@@ -46,6 +49,8 @@ class Rows(Inked, Generic[Item], can_focus=True):
         self.items: Sequence[Item] = ()
         self._cursor = 0
         self._when_empty = ""
+        self._painted: dict[int, Line] = {}
+        """By distance from the top of the view."""
 
     @property
     def current(self) -> Item | None:
@@ -62,23 +67,29 @@ class Rows(Inked, Generic[Item], can_focus=True):
         before = self.current
         in_view = 0 <= self._cursor - self.scroll_offset.y < max(self.size.height, 1)
         self.items, self._when_empty = items, when_empty
-        self.virtual_size = Size(0, len(items))
+        self.set_length(len(items))
         found = None if before is None else self._index_of(self._key(before))
         self._place(found or 0, reveal=in_view or found is None)
+        top, width = self.scroll_offset.y, self.line_width
+        rows = range(self.size.height)
+        self.repaint(y for y in rows if self._line(top + y, width) != self._painted.get(y))
 
     def select(self, key: Hashable) -> None:
         if (index := self._index_of(key)) is not None:
             self.action_move(index - self._cursor)
 
     def _index_of(self, key: Hashable) -> int | None:
+        if self._cursor < len(self.items) and self._key(self.items[self._cursor]) == key:
+            return self._cursor
         return next((at for at, item in enumerate(self.items) if self._key(item) == key), None)
 
     def _place(self, index: int, reveal: bool = True) -> None:
-        self._cursor = max(min(index, len(self.items) - 1), 0)
+        before, self._cursor = self._cursor, max(min(index, len(self.items) - 1), 0)
         if reveal and self.size.height:
             row = Region(0, self._cursor, 1, 1)
             self.scroll_to_region(row, animate=False, immediate=True, force=True)
-        self.refresh()
+        if self._cursor != before:
+            self.repaint(index - self.scroll_offset.y for index in (before, self._cursor))
 
     def action_move(self, rows: int) -> None:
         self._place(self._cursor + rows)
@@ -99,14 +110,15 @@ class Rows(Inked, Generic[Item], can_focus=True):
                 self.action_choose()
 
     def render_line(self, y: int) -> Strip:
-        index, width = self.scroll_offset.y + y, self.line_width
+        index = self.scroll_offset.y + y
+        line = self._painted[y] = self._line(index, self._painting_width)
+        return self.draw(line, cursor=line[:1] == [_ARROW])
+
+    def _line(self, index: int, width: int) -> Line:
         if not self.items:
             hint = paragraph(self._when_empty, "muted", width, (" ", "plain"))
-            return self.draw(hint[y] if y < len(hint) else [])
+            return hint[index] if index < len(hint) else []
         if index >= len(self.items):
-            return self.draw([])
-        row = self._row(self.items[index], width - 2)
-        if index != self._cursor or not self.shows_cursor:
-            return self.draw([(" ", "plain"), *row])
-        # The arrow marks the cursor where there is no colour.
-        return self.draw([("▸", "strong"), *row], cursor=True)
+            return []
+        lead: Span = _ARROW if index == self._cursor and self.shows_cursor else (" ", "plain")
+        return [lead, *self._row(self.items[index], width - 2)]

@@ -48,7 +48,7 @@ def causes(report: RunReport) -> list[Cause]:
     for trial in report.trials:
         attempt = trial.attempts[-1]
         if attempt.outcome in ("failed", "error"):
-            groups[attempt.outcome, *_cause(attempt)].append(trial)
+            groups[attempt.outcome, *cause_of(attempt)].append(trial)
     found = [
         Cause(outcome, kind, _shared_message(trials) or message, tuple(trials))
         for (outcome, kind, message), trials in groups.items()
@@ -56,7 +56,8 @@ def causes(report: RunReport) -> list[Cause]:
     return sorted(found, key=lambda each: (-len(each.trials), each.outcome, each.kind))
 
 
-def _cause(attempt: Attempt) -> tuple[str, str]:
+def cause_of(attempt: Attempt) -> tuple[str, str]:
+    """The kind and the message that a failure or an error is grouped by."""
     if error := attempt.error:
         return error.kind, _normalised(error.message, attempt.task)
     if attempt.outcome == "error":

@@ -65,7 +65,45 @@ _FIRST: Migration = (
     "CREATE VIRTUAL TABLE search USING fts5(terms, content = '', tokenize = 'ascii', prefix = 1)",
 )
 
-MIGRATIONS: list[Migration] = [_FIRST]
+# What a row of trials adds to each column of tallies.
+_COUNTED = {
+    "planned": "1",
+    "passed": "{0}.outcome = 'passed'",
+    "failed": "{0}.outcome = 'failed'",
+    "error": "{0}.outcome = 'error'",
+    "cancelled": "{0}.outcome = 'cancelled'",
+    "pending": "{0}.outcome = 'pending'",
+    "graded": "{0}.first_verdict IS NOT NULL",
+    "passed_first": "{0}.first_verdict IS 'passed'",
+    "passed_last": "{0}.last_verdict IS 'passed'",
+}
+
+
+def _count(sign: str, row: str) -> str:
+    sums = (f"{name} = {name} {sign} ({one.format(row)})" for name, one in _COUNTED.items())
+    return f"UPDATE tallies SET {', '.join(sums)} WHERE run_id = {row}.run_id;"
+
+
+# Triggers keep each run's counts, so that listing runs reads no trial.
+_TALLIES: Migration = (
+    f"""CREATE TABLE tallies (
+        run_id TEXT PRIMARY KEY REFERENCES runs,
+        {", ".join(f"{name} INTEGER NOT NULL DEFAULT 0" for name in _COUNTED)}
+    ) WITHOUT ROWID""",
+    f"""INSERT INTO tallies
+        SELECT run_id, {", ".join(f"sum({one.format('trials')})" for one in _COUNTED.values())}
+        FROM trials GROUP BY run_id""",
+    f"""CREATE TRIGGER trial_added AFTER INSERT ON trials BEGIN
+        INSERT OR IGNORE INTO tallies (run_id) VALUES (new.run_id);
+        {_count("+", "new")}
+    END""",
+    f"""CREATE TRIGGER trial_changed AFTER UPDATE ON trials BEGIN
+        {_count("-", "old")}
+        {_count("+", "new")}
+    END""",
+)
+
+MIGRATIONS: list[Migration] = [_FIRST, _TALLIES]
 
 
 async def pragma(db: aiosqlite.Connection, name: str) -> int:

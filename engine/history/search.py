@@ -91,7 +91,7 @@ def _find(path: Path, query: Query, limit: int, abandoned: threading.Event) -> l
 def _hit(row: dict[str, Any], query: Query, path: Path) -> SearchHit:
     entry = unpack(Entry, row.pop("packed"), path)
     text = searchable(entry)
-    start, end = query.locate(text)
+    start, end = locate(query, text)
     end = min(end, start + _MATCH)
     before = "…" * (start > _BEFORE) + text[max(start - _BEFORE, 0) : start]
     after = text[end : end + _AFTER] + "…" * (end + _AFTER < len(text))
@@ -103,6 +103,13 @@ def _hit(row: dict[str, Any], query: Query, path: Path) -> SearchHit:
         match=_one_line(text[start:end]),
         after=_one_line(after).rstrip(),
     )
+
+
+def locate(query: Query, text: str) -> tuple[int, int]:
+    """As `Query.locate`. Most hits are ASCII with the query in a row, and need no splitting."""
+    in_a_row = "[^a-z0-9]+".join(term for phrase in query.phrases for term in phrase)
+    found = text.isascii() and re.search(f"(?<![a-z0-9]){in_a_row}[a-z0-9]*", text.lower())
+    return found.span() if found else query.locate(text)
 
 
 def _one_line(text: str) -> str:

@@ -37,14 +37,6 @@ _DERIVE_TRIAL = f"""
         last_verdict = ({_VERDICTS} ORDER BY number DESC)
     WHERE run_id = ?1 AND task = ?2 AND repeat = ?3
 """
-_TALLIES = {
-    "planned": "count(*)",
-    **{name: f"sum(outcome = '{name}')" for name in ("passed", "failed", "error", "cancelled")},
-    "pending": "sum(outcome = 'pending')",
-    "graded": "count(first_verdict)",
-    "passed_first": "sum(first_verdict IS 'passed')",
-    "passed_last": "sum(last_verdict IS 'passed')",
-}
 
 
 @dataclass(frozen=True)
@@ -65,6 +57,7 @@ class History:
         self._path = path
         self._writer = writer
         self._reader = reader
+        self._summaries: dict[sqlite3.Row, RunSummary] = {}
 
     @classmethod
     async def open(cls, path: Path, on_stall: Callable[[str | None], None]) -> Self:
@@ -118,16 +111,17 @@ class History:
     async def summaries(self) -> list[RunSummary]:
         """Every run, newest first."""
         rows = await self._rows(
-            f"SELECT record, {', '.join(_TALLIES.values())} FROM runs"
-            " JOIN trials ON run_id = id GROUP BY id ORDER BY created_at DESC"
+            f"SELECT record, {', '.join(Tally.model_fields)} FROM runs"
+            " JOIN tallies ON run_id = id ORDER BY created_at DESC"
         )
-        return [
-            RunSummary(
-                run=unpack(Run, record, self._path),
-                tally=Tally(**dict(zip(_TALLIES, counts, strict=True))),
-            )
-            for record, *counts in rows
-        ]
+        # A console asks again every second, and most rows are as they were.
+        known = self._summaries
+        self._summaries = {row: known.get(row) or self._summary(*row) for row in rows}
+        return list(self._summaries.values())
+
+    def _summary(self, record: str, *counts: int) -> RunSummary:
+        tally = Tally(**dict(zip(Tally.model_fields, counts, strict=True)))
+        return RunSummary(run=unpack(Run, record, self._path), tally=tally)
 
     async def running(self) -> list[str]:
         """Runs that no engine has closed. Whether one still owns them is another question."""
@@ -180,8 +174,11 @@ class History:
         return [unpack(TaskRef, record, self._path) for (record,) in rows]
 
     async def entries(self, attempt_id: str, start: int = 0) -> tuple[Entry, ...]:
+        """As in a slice, a negative `start` counts from the end."""
+        end = "(SELECT max(position) + 1 FROM entries WHERE attempt_id = ?1)" if start < 0 else 0
         rows = await self._rows(
-            "SELECT packed FROM entries WHERE attempt_id = ? AND position >= ? ORDER BY position",
+            f"SELECT packed FROM entries WHERE attempt_id = ?1 AND position >= {end} + ?2"
+            " ORDER BY position",
             *(attempt_id, start),
         )
         return await asyncio.to_thread(

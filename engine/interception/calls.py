@@ -3,11 +3,11 @@
 import asyncio
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from engine.agents.protocol import Assignment
 from engine.concurrency import stop, uninterrupted
 from engine.errors import AuthError, Fault
-from engine.interception.answer import Answer
 from engine.interception.news import News
 from engine.interception.requests import Call
 from engine.interception.streams import Refusal
@@ -15,6 +15,9 @@ from engine.interception.waits import CallListener, Waits
 from engine.messages import AssistantMessage, SubCall
 from engine.providers.protocol import Model, QuotaExhausted, Verbatim
 from engine.text import shorten
+
+if TYPE_CHECKING:  # aiohttp is slow to import.
+    from engine.interception.answer import Answer
 
 _PATIENCE = 3
 """Turns that may fail in a row with a passing fault. Some agents would retry for ever."""
@@ -25,7 +28,7 @@ _STOPPED = Refusal(499, "rolldeck has stopped this attempt")
 @dataclass
 class _Open:
     call: Call
-    answer: Answer
+    answer: "Answer"
     sent: bool = False
 
 
@@ -52,7 +55,7 @@ class Calls:
         self._failed_in_a_row = 0
         self._open: dict[asyncio.Task[None], _Open] = {}
 
-    def start(self, call: Call, answer: Answer) -> None:
+    def start(self, call: Call, answer: "Answer") -> None:
         if self.halted.is_set():
             answer.fail(_STOPPED)
             return
@@ -65,7 +68,7 @@ class Calls:
         # Here, and not in the task, which may be cancelled before it starts.
         task.add_done_callback(lambda done: self._open.pop(done).answer.fail(_STOPPED))
 
-    def abandon(self, answer: Answer) -> None:
+    def abandon(self, answer: "Answer") -> None:
         """The agent has hung up. A sub-call that has gone out runs on, to be counted."""
         for task, opened in self._open.items():
             if opened.answer is answer and not answer.ended and not self.halted.is_set():
@@ -159,7 +162,7 @@ class Calls:
         # The agent sends its own history back, so nothing need be kept for that.
         return reply.model_copy(update={"replay": {}})
 
-    def _pass_on(self, fault: Fault, answer: Answer, what: str) -> None:
+    def _pass_on(self, fault: Fault, answer: "Answer", what: str) -> None:
         self._recorder.warn(f"{what} failed, and the agent was told: {fault}")
         answer.fail(Refusal.of(fault))
         at_shut_gate = isinstance(fault, AuthError | QuotaExhausted) or fault.kind == "interrupted"

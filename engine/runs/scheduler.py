@@ -1,6 +1,8 @@
 """A live run: a queue of attempts, and a bounded number of them at work."""
 
 import asyncio
+import itertools
+import secrets
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +18,7 @@ from engine.events import (
     AttemptStarted,
     Event,
     RunChanged,
+    RunNews,
 )
 from engine.providers.meter import ProviderStatus
 from engine.records import (
@@ -34,6 +37,9 @@ from engine.runs.launch import next_attempt
 from engine.runs.plan import Plan, Variant
 from engine.runs.recorder import Recorder
 
+_BETWEEN_STARTS = 0.005
+"""Starting a sandbox holds the loop for some milliseconds, and hundreds at once would stall it."""
+
 
 class LiveRun:
     def __init__(self, report: RunReport, facilities: Facilities) -> None:
@@ -47,6 +53,10 @@ class LiveRun:
         self._facilities = facilities
         self._history = facilities.history
         self._trials = {(trial.task, trial.repeat): trial for trial in report.trials}
+        self._opening = secrets.token_hex(4)
+        self._revisions = itertools.count(1)
+        self._revised: dict[tuple[str, int], int] = {}
+        """When each trial last changed, oldest first."""
         self._queue: deque[Attempt] = deque()
         self._runners: dict[str, AttemptRunner] = {}
         self._changed = asyncio.Event()
@@ -57,6 +67,18 @@ class LiveRun:
 
     def report(self) -> RunReport:
         return RunReport(run=self.run, trials=tuple(self._trials.values()))
+
+    def news(self, mark: str) -> RunNews:
+        """A mark from before the run was last opened says nothing of what the reader has."""
+        opening, _, seen = mark.partition(":")
+        if opening == self._opening:
+            keys = itertools.takewhile(
+                lambda k: self._revised[k] > int(seen), reversed(self._revised)
+            )
+            trials = tuple(self._trials[key] for key in keys)
+        else:
+            trials = tuple(self._trials.values())
+        return RunNews(run=self.run, trials=trials, mark=f"{self._opening}:{next(self._revisions)}")
 
     def runner(self, attempt_id: str) -> AttemptRunner | None:
         return self._runners.get(attempt_id)
@@ -154,6 +176,8 @@ class LiveRun:
                 self._changed.clear()
                 while self._queue and self._has_room():
                     attempts.create_task(self._see_through(self._start(self._queue.popleft())))
+                    if self._queue and self._has_room():
+                        await asyncio.sleep(_BETWEEN_STARTS)
                 if not self._runners and not self._will_go_on():
                     break
                 await self._changed.wait()
@@ -266,6 +290,8 @@ class LiveRun:
         if isinstance(event, AttemptChanged):
             key = event.attempt.task, event.attempt.repeat
             self._trials[key] = self._trials[key].with_attempt(event.attempt)
+            self._revised.pop(key, None)
+            self._revised[key] = next(self._revisions)
         self._facilities.publish(event)
 
 

@@ -1,5 +1,6 @@
 """Reading a transcript: following, moving, finding, and text that must stay text."""
 
+import asyncio
 import re
 
 import pytest
@@ -16,10 +17,11 @@ from engine import (
     ToolCall,
     ToolResult,
     TranscriptChanged,
+    Trial,
     UserMessage,
 )
 from tests.console.driving import screen_text, see
-from tests.console.still import StillEngine, call
+from tests.console.still import StillEngine, attempt, call
 
 pytestmark = pytest.mark.usefixtures("fixed_time")
 
@@ -137,3 +139,31 @@ async def test_a_key_that_arrives_twice_closes_one_screen(opener):
         close()
         await see(pilot, "Trials")
         assert pilot.app.screen is dashboard
+
+
+async def test_a_long_transcript_shows_its_end_first_and_keeps_the_place_once_whole():
+    engine, rest_may_come = long_talk(120), asyncio.Event()
+    long = attempt("boot-vm", phase="tool", turns=120)
+    trials = (Trial(task=long.task, repeat=1, attempts=[long]),)
+    engine._report = engine._report.model_copy(update={"trials": trials})
+    read = engine.transcript
+
+    async def slow_from_the_start(attempt_id, start=0):
+        if start == 0:
+            await rest_may_come.wait()
+        return await read(attempt_id, start)
+
+    engine.transcript = slow_from_the_start
+    async with RolldeckApp(engine, "nightly").run_test() as pilot:
+        await see(pilot, "row 120.29")
+        await pilot.press("T", "T", "T")
+        rows = re.findall(r"row \S+", await see(pilot, "Turn 118 "))
+        add_reply(engine, "news meanwhile")
+        rest_may_come.set()
+        while pilot.app.screen.reader.entries != engine.entries:
+            await pilot.pause()
+        assert re.findall(r"row \S+", await see(pilot)) == rows
+        await pilot.press("tab", "g")
+        await see(pilot, "The task")
+        await pilot.press("G")
+        await see(pilot, "news meanwhile")

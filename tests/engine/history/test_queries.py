@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from engine import InputError, Tally
-from tests.engine.history.support import add_run
+from tests.engine.history.support import add_items, add_run, said
 
 
 @pytest.fixture
@@ -74,3 +74,12 @@ async def test_the_stored_tally_is_the_tally_of_the_trials(history):
             (summary,) = await history.summaries()
             assert summary.tally == Tally.of((await history.report("r1")).trials)
     assert (summary.tally.graded, summary.tally.passed_first, summary.tally.passed) == (56, 28, 16)
+
+
+@pytest.mark.parametrize("start", [0, 2, 9, -1, -2, -9])
+async def test_a_transcript_starts_where_a_slice_would(history, start):
+    first, other = await add_run(history, "r1", trials=2)
+    await add_items(history, first, *map(said, "abc"))
+    await add_items(history, other, *map(said, "uvwxyz"))
+    entries = await history.entries(first.id, start)
+    assert "".join(each.item.text for each in entries) == "abc"[start:]

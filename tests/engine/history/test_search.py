@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from engine import AssistantMessage, HistoryError, InputError, Note, ToolCall, ToolResult
+from engine.history.search import locate
+from engine.history.terms import Query
 from engine.records import Verification
 from tests.engine.history.support import add_items, add_run, ran, said, sql
 from tests.support.model_server import shell
@@ -142,3 +144,10 @@ async def test_an_attempt_is_found_by_the_start_of_its_id(history):
     for absent in ("", "b", "%", "\ud800"):
         with pytest.raises(InputError, match="no attempt"):
             await history.attempt(absent)
+
+
+@given(*[st.text(st.sampled_from('abAB1 _"\né'), max_size=size) for size in (30, 6)])
+def test_the_quick_way_to_a_snippet_finds_what_splitting_the_text_finds(text, typed):
+    for query in map(Query.parse, (typed, text[5:12])):
+        if query.phrases:
+            assert locate(query, text) == query.locate(text)

@@ -121,3 +121,22 @@ async def test_a_run_with_trials_left_over_is_not_called_finished(engine, tasks,
         "interrupted",
         1,
     )
+
+
+async def test_news_holds_only_what_changed_until_the_run_is_opened_again(engine, other, tasks):
+    for name in "abc":
+        tasks.add(name, solve=HANG)
+    run = await listening(engine, tasks.spec(concurrency=1))
+    await engine.pause(run.id)
+    whole = await other.news(run.id)
+    assert [each.task for each in whole.trials] == ["a", "b", "c"]
+
+    await engine.cancel(run.id, whole.trials[2].latest.id)
+    news = await other.news(run.id, whole.mark)
+    assert [(t.task, t.outcome) for t in news.trials if t.task != "a"] == [("c", "cancelled")]
+    assert {each.task for each in (await other.news(run.id, news.mark)).trials} <= {"a"}
+
+    await engine.interrupt()
+    assert (await other.news(run.id, news.mark)).trials == (await engine.report(run.id)).trials
+    await engine.resume(run.id)
+    assert len((await engine.news(run.id, news.mark)).trials) == 3

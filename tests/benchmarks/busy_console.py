@@ -1,0 +1,105 @@
+"""The console while 200 attempts each stream 50 tokens a second, and while nothing happens.
+
+    python -m tests.benchmarks.busy_console
+
+The real `rolldeck run`, with its defaults and the process sandbox, works through 200 tasks at
+once, six turns each, against `paced_server` in another process. It does so twice: headless, and
+in a pseudo-terminal of 160 by 48.
+
+- Key to paint: from writing a cursor key to the terminal until the attempt pane is painted with
+  the next trial. Keys are sent for 20 seconds, from when all 200 attempts are running.
+- Stall: the longest gap between beats of a 10 ms timer on the engine's event loop, from the
+  run's start to its end, so starting and grading 200 attempts are included.
+- Throughput: the headless run's duration over the console's, as history records them.
+- Idle: the process's CPU time over 20 seconds, with 200 attempts waiting on a model that does
+  not answer, and then on the history screen with no run live.
+"""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks.paced_server import paced_server
+from tests.benchmarks.pty_console import (
+    console,
+    cursor_times,
+    environment,
+    heading,
+    key_figures,
+    probed,
+    show,
+)
+from tests.benchmarks.stall_probe import longest_stall
+from tests.support.command import REPOSITORY, ROLLDECK
+from tests.support.tasks import TaskFolders
+
+ATTEMPTS, TURNS = 200, 6
+KEY_SECONDS = IDLE_SECONDS = 20
+
+
+def make_tasks(folder, count):
+    for number in range(count):
+        TaskFolders(folder).add(f"task-{number:03}")
+    return folder
+
+
+def headless(home, *arguments, program=ROLLDECK):
+    command = [*map(str, (*program, *arguments)), "--json"]
+    done = subprocess.run(command, cwd=REPOSITORY, env=environment(home), capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[-3000:]
+    return json.loads(done.stdout)
+
+
+def _duration(run):
+    assert run["counts"]["passed"] == ATTEMPTS, run["counts"]
+    assert all(trial["attempts"][0]["turns"] == TURNS for trial in run["trials"])
+    return run["finished_at"] - run["created_at"]
+
+
+def _stall(notes, run):
+    gap, cpu = longest_stall(notes, run["created_at"], run["finished_at"])
+    return f"{1000 * gap:.0f} ms (most CPU in one gap {1000 * cpu:.0f})"
+
+
+def busy(home, run):
+    notes = home.with_name("stalls")
+    run = (*run, "--model", "local/paced", "--max-turns", TURNS)
+    alone = headless(home, *run, program=probed(notes))
+    show("longest stall, headless", _stall(notes, alone))
+    with console(home, *run, program=probed(notes)) as screen:
+        screen.see(f"{ATTEMPTS} running")
+        times = cursor_times(screen, KEY_SECONDS)
+        screen.see("finished", patience=120)
+    watched = headless(home, "show", "latest")
+    show("longest stall", _stall(notes, watched), "at most 100 ms")
+    show("key to paint", key_figures(times), "under 50 ms")
+    without, within = _duration(alone), _duration(watched)
+    figure = f"{without / within:.0%} ({within:.1f} s against {without:.1f} s)"
+    show("throughput, of headless", figure, "at least 80%")
+
+
+def idle(home, run):
+    with console(home, *run, "--model", "local/silent") as screen:
+        screen.see(f"{ATTEMPTS} running")
+        while screen.cpu_share(1) > 0.2:  # Sandboxes are still starting.
+            pass
+        share = screen.cpu_share(IDLE_SECONDS)
+        show(f"idle, {ATTEMPTS} attempts waiting", f"{share:.1%} of a core", "under 2%")
+    with console(home) as screen:
+        screen.see("Runs ")
+        screen.watch(1)
+        show("idle, history", f"{screen.cpu_share(IDLE_SECONDS):.1%} of a core", "under 2%")
+
+
+def main():
+    heading(f"The console, with {ATTEMPTS} attempts streaming")
+    with tempfile.TemporaryDirectory() as folder, paced_server() as url:
+        tasks = make_tasks(Path(folder, "tasks"), ATTEMPTS)
+        run = ("run", tasks, "--sandbox", "process", "--base-url", url, "-n", ATTEMPTS)
+        busy(Path(folder, "home"), run)
+        idle(Path(folder, "home"), run)
+
+
+if __name__ == "__main__":
+    main()
