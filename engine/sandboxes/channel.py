@@ -65,7 +65,8 @@ def _inside_end() -> str:
 
 
 def exports(env: Mapping[str, str]) -> str:
-    return "".join(f"export {quote(f'{name}={value}')}; " for name, value in env.items())
+    pairs = " ".join(quote(f"{name}={value}") for name, value in env.items())
+    return f"export {pairs}; " if env else ""
 
 
 def _discard(_: bytes) -> None:
@@ -88,7 +89,7 @@ class Channel:
         """Load the inside end, with variables for every command. Returns the shell's folder."""
         noise = CappedOutput(2048)
         mark = self._begin()
-        setup = f"environment() {{ {exports(env)}:; }}; (environment) || exit"
+        setup = f"environment() {{ :; {exports(env)}}}; (environment) || exit"
         self._send(f'{_inside_end()}\n{setup}\necho "{mark} $PWD"')
         try:
             folder = await self._frames.next_line(self._mark, noise.write)
@@ -104,13 +105,17 @@ class Channel:
         seconds = _NO_DEADLINE if timeout is None else min(max(timeout, 0), _NO_DEADLINE)
         self._send(f"run {self._begin()} {seconds:.3f} {quote(folder)} {quote(command)}")
         try:
-            await uninterrupted(self._started())
+            await self._started()
             code, late = await self._exit(seconds, sink)
         except asyncio.CancelledError:
             await uninterrupted(self._abandon())
             raise
-        ending = await uninterrupted(self._close_call(None if late else "done"))
-        return code, late or (ending == "late" and code != 0)
+        if code != KILLED:
+            self._send("done")
+            self._busy = False
+            return code, False
+        ending = await uninterrupted(self._close_call(None if late else "close"))
+        return code, late or ending == "late"
 
     async def feed(self, command: str, data: IO[bytes], size: int, sink: Sink) -> int:
         """Run `command` with `size` bytes of `data` as its standard input."""
@@ -184,6 +189,7 @@ class Channel:
 
     async def _abandon(self) -> None:
         # A channel that cannot close its call stays busy, and so is never used again.
-        if self._listening:
-            with contextlib.suppress(ChannelClosed):
-                await self._close_call("kill")
+        with contextlib.suppress(ChannelClosed):
+            if not self._listening:
+                await self._started()
+            await self._close_call("kill")

@@ -7,9 +7,13 @@ exec 3<&0
 trap : TERM
 shell=$(command -v bash || command -v sh)
 cat=$(command -v cat)
+# Loading a locale is a third of what a small program costs, so the helpers go without.
+export ROLLDECK_LANG="${LANG-}"
+unset LANG
 # The command travels in a variable, so that `pkill -f NAME` does not match its own shell.
 # shellcheck disable=SC2016 # It is expanded by that shell.
-launch='echo "@pid $$"; _rolldeck=$ROLLDECK_COMMAND; unset ROLLDECK_COMMAND; eval "$_rolldeck"'
+launch='[ -z "$ROLLDECK_LANG" ] || export LANG="${LANG-$ROLLDECK_LANG}"; echo "@pid $$"; '\
+'_rolldeck=$ROLLDECK_COMMAND; unset ROLLDECK_COMMAND ROLLDECK_LANG; eval "$_rolldeck"'
 
 # A command gets a process group of its own. It must start in the foreground: a shell
 # without job control makes background commands, and all their children, ignore SIGINT.
@@ -73,6 +77,15 @@ await_pid() {
   return 1
 }
 
+# The host's word follows the exit line: "done", or "close" if it wants to hear how the call ended.
+# Anything else, or its death, is a kill.
+listen() {
+  read -r word <&3
+  case $word in "done" | close) ;; *) stop "$pid" ;; esac
+  kill -s KILL "$timer"
+  [ "$word" = "done" ]
+}
+
 # watch MARK SECONDS: passes a command's output on, and enforces its deadline.
 watch() {
   trap '' TERM # So that a command's `pkill cat` or `pkill sleep` spares the helpers below.
@@ -83,16 +96,15 @@ watch() {
   copier=$!
   sleep "$2" 4<&- >/dev/null &
   timer=$!
-  # The host says "done" once it has read the exit line. Anything else, or its death, is a kill.
-  { read -r word <&3; [ "$word" = "done" ] || stop "$pid"; kill -s KILL $timer; } 4<&- &
+  listen 4<&- &
   listener=$!
   ending=closed
   if wait $timer; then stop "$pid"; ending=late; fi
-  wait $listener
+  wait $listener && ending=
   # A service may still hold the pipe. Swallow what it writes, so it neither blocks nor dies.
   kill -s KILL $copier
   wait $copier || { cat <&4 >/dev/null 3<&- & }
-  echo "$1 $ending"
+  [ -z "$ending" ] || echo "$1 $ending"
 } 2>/dev/null
 
 # run MARK SECONDS FOLDER COMMAND. A folder that was removed is made again: a command must never

@@ -17,7 +17,7 @@ from engine.sandboxes.protocol import OUTPUT_LIMIT, FileError, SandboxLost
 from engine.sandboxes.registry import new_spec
 from engine.tasks.model import Environment
 from engine.text import CappedOutput
-from tests.support.backends import BUBBLEWRAP, PROCESS, RAY, Sleeper, fresh
+from tests.support.backends import BUBBLEWRAP, PROCESS, RAY, Sleeper, fresh, only
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -111,6 +111,9 @@ class TestCommands:
         await sandbox.upload_content("", name)
         assert (await running).ok
 
+    async def test_it_leads_a_process_group(self, sandbox):
+        assert (await sandbox.run("kill -s USR1 -$$; sleep 60", timeout=60)).exit_code > 128
+
     @pytest.mark.parametrize("signal", ["INT", "TERM", "HUP", "PIPE"])
     async def test_signals_are_not_ignored(self, sandbox, signal):
         # A shell cannot trap a signal that was ignored when it started.
@@ -167,6 +170,13 @@ class TestDeadlines:
 
     async def test_no_time_at_all_is_still_a_deadline(self, sandbox):
         assert (await sandbox.run(str(Sleeper()), timeout=0)).timed_out
+
+    async def test_it_spares_a_service_that_has_lost_its_parent_and_group(self, sandbox):
+        other = Sleeper()
+        await said(sandbox, f"(timeout 9999 {other} &)")
+        await other.started(sandbox)
+        assert (await sandbox.run(str(Sleeper()), timeout=0.1)).timed_out
+        assert await other.count(sandbox) == 1
 
     async def test_it_spares_other_commands_and_services(self, sandbox):
         other = Sleeper()
@@ -366,6 +376,12 @@ class TestSurroundings:
             assert "from-the-host" not in own
             if registry.backend.isolated:
                 assert "from-the-host" not in await said(sandbox, "cat /proc/*/environ; true")
+
+    @only(PROCESS, BUBBLEWRAP)
+    @pytest.mark.parametrize(("env", "seen"), [({}, "C.UTF-8 1"), ({"LANG": "C"}, "C 2")])
+    async def test_the_locale_is_the_sandboxes_unless_the_task_sets_one(self, registry, env, seen):
+        async with fresh(registry, env=env) as sandbox:
+            assert await said(sandbox, "x=é; echo $(printenv LANG) ${#x}") == f"{seen}\n"
 
 
 class TestLifecycle:

@@ -14,7 +14,7 @@ def _never_on_the_host(registry):
 
 
 @only(*ISOLATING)
-@pytest.mark.parametrize("name", ["cat", "sleep", "sh"])
+@pytest.mark.parametrize("name", ["cat", "sleep", "sh", "bash"])
 async def test_killing_by_name_spares_the_channel(sandbox, name):
     command = f"trap '' TERM; sleep 0.1; pkill -x {name} || killall {name}; sleep 0.1; echo after"
     result = await sandbox.run(command, timeout=60)
