@@ -1,26 +1,47 @@
-"""Making an httpx client, the same way for every service."""
+"""What every request has in common: whom it trusts, what it calls itself, and its proxy."""
 
-import asyncio
 import ssl
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import httpx
-
+from engine.errors import ProviderError
 from engine.urls import is_loopback
 
 
-async def new_client(url: str) -> httpx.AsyncClient:
-    tls, agent = await asyncio.to_thread(_client_basics)
-    return httpx.AsyncClient(
-        verify=tls,
-        headers={"User-Agent": agent},
-        timeout=httpx.Timeout(None, connect=30),
-        # A proxy from the environment could not reach this machine's loopback.
-        trust_env=not is_loopback(url),
-    )
+@dataclass(frozen=True)
+class Route:
+    tls: ssl.SSLContext
+    headers: dict[str, str]
+    proxy: str | None
+
+
+def route_to(url: str) -> Route:
+    """It may read files, so call it in a thread."""
+    return Route(_tls(), {"User-Agent": _user_agent()}, _proxy_for(url))
+
+
+def _proxy_for(url: str) -> str | None:
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    # A proxy could not reach this machine's loopback.
+    if not proxy or is_loopback(url) or proxy_bypass(parts.netloc):
+        return None
+    kind, stated, _ = proxy.partition("://")
+    if stated and kind.lower() not in ("http", "https"):
+        raise ProviderError(f"a {kind} proxy cannot be used; set HTTPS_PROXY to an HTTP one")
+    return proxy if stated else f"http://{proxy}"
 
 
 @cache
-def _client_basics() -> tuple[ssl.SSLContext, str]:
-    return httpx.create_ssl_context(), f"rolldeck/{version('rolldeck')}"
+def _tls() -> ssl.SSLContext:
+    import httpx
+
+    return httpx.create_ssl_context()
+
+
+@cache
+def _user_agent() -> str:
+    return f"rolldeck/{version('rolldeck')}"

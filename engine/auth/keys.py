@@ -36,5 +36,5 @@ def read_key(provider: str, variable: str) -> str:
 
 
 def fits_header(secret: str) -> bool:
-    """httpx quotes in its error a header value that it cannot send."""
+    """An HTTP client may quote in its error a header value that it cannot send."""
     return secret.isascii() and secret.isprintable() and secret == secret.strip()

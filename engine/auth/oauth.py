@@ -15,7 +15,7 @@ from engine.auth.protocol import DeviceCode
 from engine.auth.settings import OAuthSettings
 from engine.concurrency import uninterrupted
 from engine.errors import AuthError, Fault, InputError, ProviderError
-from engine.http_client import new_client
+from engine.http_client import route_to
 from engine.messages import Frozen
 from engine.text import shorten, well_formed, without_secrets
 from engine.urls import check_url
@@ -185,7 +185,14 @@ class OAuthClient:
     async def _post(self, url: str, form: dict[str, Any], *secrets: str | None) -> _Answer:
         data = {"client_id": self._client_id} | {k: v for k, v in form.items() if v}
         headers = {"Accept": "application/json", **self.headers}
-        client = await new_client(url)
+        route = await asyncio.to_thread(route_to, url)
+        client = httpx.AsyncClient(
+            verify=route.tls,
+            headers=route.headers,
+            proxy=route.proxy,
+            trust_env=False,
+            timeout=None,
+        )
         sent_at = self.clock.now()
         try:
             async with (

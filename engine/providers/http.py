@@ -6,15 +6,14 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 
-import httpx
+import aiohttp
 
 from engine.auth.protocol import Credentials, TokenStatus
 from engine.concurrency import stop, uninterrupted
 from engine.errors import Fault
-from engine.http_client import new_client
 from engine.messages import AssistantMessage
 from engine.providers.backoff import SharedBackoff, delay_for
-from engine.providers.exchange import Timeouts, exchange
+from engine.providers.exchange import Post, Timeouts, exchange, new_client
 from engine.providers.failures import Busy
 from engine.providers.formats import WIRES
 from engine.providers.meter import Meter, ProviderStatus
@@ -79,11 +78,11 @@ async def connect(endpoint: Endpoint) -> AsyncIterator["HttpModel"]:
     try:
         yield HttpModel(endpoint, client)
     finally:
-        await uninterrupted(client.aclose())
+        await uninterrupted(client.close())
 
 
 class HttpModel:
-    def __init__(self, endpoint: Endpoint, client: httpx.AsyncClient) -> None:
+    def __init__(self, endpoint: Endpoint, client: aiohttp.ClientSession) -> None:
         self._client = client
         self._endpoint = endpoint
         self._account = endpoint.account
@@ -160,22 +159,21 @@ class HttpModel:
         self, body: bytes, secret: str | None, verbatim: Verbatim | None, listener: Listener
     ) -> AssistantMessage:
         endpoint, reader = self._endpoint, self._wire.reader()
-        headers = httpx.Headers({"Content-Type": "application/json"})
         if verbatim:
             reader = Tap(reader, verbatim.outlet)
-            headers.update(verbatim.headers)
-        for more in (
+        layers = (
+            {"Content-Type": "application/json"},
+            verbatim.headers if verbatim else {},
             self._wire.headers(secret),
             endpoint.credentials.headers(),
             endpoint.profile.headers,
-        ):
-            headers.update(more)
-        url = f"{endpoint.profile.base_url}{self._wire.path}"
-        request = self._client.build_request("POST", url, content=body, headers=headers)
+        )
+        headers = {name.title(): value for each in layers for name, value in each.items()}
+        post = Post(f"{endpoint.profile.base_url}{self._wire.path}", headers, body)
         try:
             return await exchange(
                 self._client,
-                request,
+                post,
                 reader,
                 endpoint.timeouts,
                 lambda: listener.streaming(reader.draft),

@@ -52,7 +52,11 @@ def dump(value: Any) -> bytes:
 
 def with_array(fields: Json, key: str, items: list[bytes]) -> bytes:
     """The JSON object `fields`, with an array of already encoded items added under `key`."""
-    return b'%s,"%s":[%s]}' % (dump(fields)[:-1], key.encode(), b",".join(items))
+    # Joined once, since a long conversation is most of a turn's work to copy.
+    first, *rest = items or [b""]
+    pieces = [b'%s,"%s":[%s' % (dump(fields)[:-1], key.encode(), first), *rest]
+    pieces[-1] += b"]}"
+    return b",".join(pieces)
 
 
 def set_within(fields: Json, key: str, **values: Any) -> None:

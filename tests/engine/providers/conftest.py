@@ -1,10 +1,10 @@
 import json
 from contextlib import AsyncExitStack
 
-import httpx
 import pytest
 
 from engine import Engine
+from engine.providers.exchange import new_client
 from tests.engine.providers.support import SERVERS, Talk
 
 
@@ -27,7 +27,7 @@ async def server(api):
 @pytest.fixture
 async def talk(server):
     """Starts a conversation with the server, given a model's name and the provider's settings."""
-    async with httpx.AsyncClient(verify=False, trust_env=False) as client:
+    async with await new_client(server.url) as client:
         yield lambda model="m", **settings: Talk(client, server, model, settings)
 
 

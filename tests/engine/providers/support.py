@@ -3,7 +3,7 @@
 import json
 
 from engine import AssistantMessage, SystemMessage, ToolResult, UserMessage
-from engine.providers.exchange import Timeouts, exchange
+from engine.providers.exchange import Post, Timeouts, exchange
 from engine.providers.formats import WIRES
 from engine.providers.profiles import ProviderSettings
 from engine.providers.protocol import Request, ToolSpec
@@ -27,12 +27,8 @@ class Talk:
     async def ask(self, *steps, tools=TOOLS, **options):
         """Send the conversation, and add the reply to it as history would give it back."""
         self._server.play(*steps)
-        request = self._client.build_request(
-            "POST",
-            self._server.url + self.wire.path,
-            content=self.wire.body(Request(self.messages, tools, **options)),
-            headers=self.wire.headers(None),
-        )
+        body = self.wire.body(Request(self.messages, tools, **options))
+        request = Post(self._server.url + self.wire.path, self.wire.headers(None), body)
         reader = self.wire.reader()
         reply = await exchange(self._client, request, reader, Timeouts(60, 60), lambda: None)
         self.messages.append(AssistantMessage.model_validate_json(reply.model_dump_json()))

@@ -1,0 +1,73 @@
+"""The way to a provider: proxies, and what is said when it cannot be reached."""
+
+import asyncio
+import os
+import socket
+
+import pytest
+
+from engine.errors import ProviderError
+from engine.http_client import route_to
+from engine.providers.chat import ChatReader
+from engine.providers.exchange import Post, Timeouts, exchange, new_client
+
+URL = "https://llm.invalid/v1"
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy_of_the_machine(monkeypatch):
+    for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+async def failure(url):
+    async with await new_client(url) as client:
+        with pytest.raises(ProviderError) as caught:
+            await exchange(client, Post(url, {}, b"{}"), ChatReader(), Timeouts(60, 60), print)
+    assert caught.value.transient
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("env", "url", "proxy"),
+    [
+        ({"HTTPS_PROXY": "http://p:1"}, URL, "http://p:1"),
+        ({"ALL_PROXY": "p:1"}, URL, "http://p:1"),
+        ({"HTTP_PROXY": "http://p:1"}, URL, None),
+        ({"HTTPS_PROXY": "http://p:1", "NO_PROXY": "other,.invalid"}, URL, None),
+        ({"ALL_PROXY": "http://p:1"}, "http://localhost:8080/v1", None),
+    ],
+)
+def test_the_proxy_comes_from_the_environment(monkeypatch, env, url, proxy):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    assert route_to(url).proxy == proxy
+
+
+def test_a_socks_proxy_is_refused(monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://p:1")
+    with pytest.raises(ProviderError, match="socks5 proxy cannot be used"):
+        route_to(URL)
+
+
+async def test_a_proxy_that_refuses_is_named_without_its_password(monkeypatch):
+    heard = []
+
+    async def refuse(reader, writer):
+        heard.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 407 Who are you\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        port = proxy.sockets[0].getsockname()[1]
+        monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@127.0.0.1:{port}")
+        assert await failure(URL) == "cannot connect to llm.invalid: the proxy answered 407"
+    assert heard[0].startswith(b"CONNECT llm.invalid:443 ")
+    assert b"Proxy-Authorization: Basic bWU6aHVudGVyMg==" in heard[0]
+
+
+async def test_a_server_that_is_not_listening_is_named():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{deaf.getsockname()[1]}"
+        assert await failure(f"http://{place}/v1") == f"cannot connect to {place}: it refused"
