@@ -35,6 +35,14 @@ async def connect(path: Path) -> aiosqlite.Connection:
     return db
 
 
+def connect_to_write(path: Path) -> sqlite3.Connection:
+    """A connection to a database that `connect` has opened. Each commit reaches the disk."""
+    address = f"{path.absolute().as_uri()}?mode=rw"
+    db = sqlite3.connect(address, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+    db.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    return db
+
+
 def describe(path: Path, error: sqlite3.Error) -> HistoryError:
     if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return HistoryError(f"{path} is damaged ({error}). Move it aside to start a new history")

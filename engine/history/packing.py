@@ -11,13 +11,39 @@ from engine.errors import HistoryError
 Record = TypeVar("Record", bound=BaseModel)
 
 
+# What most records have in common. Compression starts from it, which shrinks a short record to a
+# third. It is part of the stored format: records cannot be read without these exact bytes.
+_SKELETON = (
+    b'{"turn":0,"at":1,"item":{"role":"note","level":"info","text":"'
+    b'{"role":"review","trigger":"batch","skipped":"score 0 is under 3","tool_calls":1,'
+    b'"stalled":0.0,"score":0,"signals":[],"progress":{},"paths":["/app"],"code_fired":null,'
+    b'"judge_skipped":null,"judge":null,"source":null,"checkpoint":false,"final_number":null}}'
+    b',"item":{"role":"assistant","text":"","reasoning":null,"tool_calls":[{"id":"call_",'
+    b'"name":"shell","arguments":"{\\"command\\": \\"\\"}"}],"replay":{},"finish":"stop",'
+    b'"usage":{"input_tokens":0,"output_tokens":0,"cached_tokens":0,"cache_write_tokens":0,'
+    b'"cost":null},"seconds":0.'
+    b',"item":{"role":"tool","call_id":"call_","name":"shell","text":"'
+    b'","images":[],"is_error":false,"exit_code":0,"seconds":0.0'
+)
+
+
 def pack(record: BaseModel) -> bytes:
-    return zlib.compress(record.model_dump_json().encode(), 3)
+    packer = zlib.compressobj(4, zdict=_SKELETON)
+    return packer.compress(record.model_dump_json().encode()) + packer.flush()
+
+
+def inflate(packed: bytes) -> bytes:
+    """The record's JSON. A stream says in its header whether it starts from the skeleton."""
+    unpacker = zlib.decompressobj(zdict=_SKELETON)
+    text = unpacker.decompress(packed)
+    if not unpacker.eof:
+        raise zlib.error("the record is cut short")
+    return text
 
 
 def unpack(kind: type[Record], stored: str | bytes, path: Path) -> Record:
     try:
-        text = zlib.decompress(stored) if isinstance(stored, bytes) else stored
+        text = inflate(stored) if isinstance(stored, bytes) else stored
         return kind.model_validate_json(text)
     except (zlib.error, ValidationError) as error:
         raise HistoryError(

@@ -61,12 +61,7 @@ class History:
 
     @classmethod
     async def open(cls, path: Path, on_stall: Callable[[str | None], None]) -> Self:
-        writing = await connect(path)
-        try:
-            return cls(path, Writer(writing, path, on_stall), await connect(path))
-        except BaseException:
-            await writing.close()
-            raise
+        return cls(path, Writer(path, on_stall), await connect(path))
 
     def stop_waiting(self) -> None:
         self._writer.stop_waiting()

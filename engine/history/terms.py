@@ -21,7 +21,9 @@ _UNSPACED = (
 )
 _LETTERS = rf"[^\W_{_UNSPACED}]"
 _WORD = re.compile(rf"{_LETTERS}+(?:[\u0300-\u036f]+{_LETTERS}*)*|[^\W_]")
-_ASCII_WORD = re.compile(r"[a-z0-9]+")
+_ASCII_FOLDED = bytes(
+    ord(c.lower() if c.isalnum() and c.isascii() else " ") for c in map(chr, range(256))
+)
 _COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _PHRASE = re.compile(r'"[^"]*"|\S+')
 _LONGEST_TERM = 64
@@ -60,7 +62,9 @@ def _values(value: Any) -> Iterator[str]:
 
 def terms(text: str) -> list[str]:
     if text.isascii():
-        return [word[:_LONGEST_TERM] for word in _ASCII_WORD.findall(text.lower())]
+        words = text.encode().translate(_ASCII_FOLDED).decode().split()
+        short = max(map(len, words), default=0) <= _LONGEST_TERM
+        return words if short else [word[:_LONGEST_TERM] for word in words]
     return [term for word in _WORD.findall(text) if (term := _fold(word))]
 
 

@@ -4,13 +4,12 @@ import asyncio
 import contextlib
 import sqlite3
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import aiosqlite
-
 from engine.errors import HistoryError
-from engine.history.database import describe, may_pass, remedy
+from engine.history.database import connect_to_write, describe, may_pass, remedy
 
 Statement = tuple[str, Sequence[Sequence[Any]]]
 """SQL, and the rows to run it with."""
@@ -19,10 +18,11 @@ _Change = tuple[Sequence[Statement], asyncio.Future[None]]
 
 
 class Writer:
-    def __init__(
-        self, db: aiosqlite.Connection, path: Path, on_stall: Callable[[str | None], None]
-    ) -> None:
-        self._db = db
+    """It has a thread and a plain connection of its own, so that a transaction is one hand-over."""
+
+    def __init__(self, path: Path, on_stall: Callable[[str | None], None]) -> None:
+        self._db: sqlite3.Connection | None = None
+        self._thread = ThreadPoolExecutor(1, "history")
         self._path = path
         self._on_stall = on_stall
         self._queue: list[_Change] = []
@@ -53,7 +53,9 @@ class Writer:
         self.stop_waiting()
         if self._draining:
             await asyncio.wait([self._draining])
-        await self._db.close()
+        if self._db:
+            await asyncio.wrap_future(self._thread.submit(self._db.close))
+        self._thread.shutdown(wait=False)
 
     async def _drain(self) -> None:
         while batch := list(self._queue):
@@ -84,7 +86,7 @@ class Writer:
     async def _commit_patiently(self, statements: list[Statement]) -> None:
         while True:
             try:
-                await self._commit(statements)
+                await asyncio.wrap_future(self._thread.submit(self._commit, statements))
             except sqlite3.Error as error:
                 if not (self._patient and may_pass(error)):
                     if self._stalled:  # The promise made below no longer holds.
@@ -104,16 +106,17 @@ class Writer:
                     self._on_stall(None)
                 return
 
-    async def _commit(self, statements: list[Statement]) -> None:
+    def _commit(self, statements: list[Statement]) -> None:
+        db = self._db = self._db or connect_to_write(self._path)
         try:
-            await self._db.execute("BEGIN IMMEDIATE")
+            db.execute("BEGIN IMMEDIATE")
             for sql, rows in statements:
                 if rows:
-                    await self._db.executemany(sql, rows)
-            await self._db.commit()
+                    db.executemany(sql, rows)
+            db.commit()
         except BaseException:
             with contextlib.suppress(sqlite3.Error):
-                await self._db.rollback()
+                db.rollback()
             raise
 
 

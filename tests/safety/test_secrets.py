@@ -3,12 +3,12 @@
 import contextlib
 import json
 import sqlite3
-import zlib
 
 import psutil
 import pytest
 
 from engine import InputError, ToolResult
+from engine.history.packing import inflate
 from tests.engine.providers.support import EVENT_STREAM, as_json, streamed
 from tests.support.backends import BUBBLEWRAP, DOCKER, PROCESS, only
 from tests.support.command import rolldeck
@@ -37,7 +37,7 @@ def stored(home):
         db.execute("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, search, row)")
         terms = [term for (term,) in db.execute("SELECT term FROM terms")]
         rows = db.execute("SELECT packed FROM entries UNION ALL SELECT packed FROM verifications")
-        records = [zlib.decompress(packed).decode() for (packed,) in rows]
+        records = [inflate(packed).decode() for (packed,) in rows]
     assert terms and records
     return [*terms, *records, *files_in(home)]
 

@@ -3,12 +3,12 @@
 import asyncio
 import itertools
 import random
+import sqlite3
+from functools import partial
 
 import pytest
 
 from engine import Alert, AssistantMessage, Engine, HistoryError, ToolResult
-from engine.history import store
-from engine.history.database import connect
 from engine.history.store import History
 from tests.engine.history.support import add_run, sql, write_lock
 from tests.support.model_server import Reply, shell
@@ -72,25 +72,22 @@ async def test_a_lock_raises_an_alert_and_loses_nothing(impatient, engine, path,
 
 
 async def test_a_full_database_raises_an_alert_and_loses_nothing(home, tasks, model, monkeypatch):
-    connections = []
+    class Limited(sqlite3.Connection):
+        pages = 10**6
 
-    async def watched(path):
-        connections.append(await connect(path))
-        return connections[-1]
+        def execute(self, *arguments):
+            super().execute(f"PRAGMA max_page_count = {self.pages}")
+            return super().execute(*arguments)
 
-    async def limit(pages):
-        for db in connections:
-            await db.execute_fetchall(f"PRAGMA max_page_count = {pages}")
-
-    monkeypatch.setattr(store, "connect", watched)
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Limited))
     text = random.Random(0).randbytes(8000).hex()
     async with Engine(home) as engine:
         run, release = await launch_and_hold(engine, tasks, model, Reply(text))
         with engine.subscribe() as events:
-            await limit(1)  # SQLite raises this to the present size.
+            Limited.pages = 1  # SQLite raises this to the present size.
             release.set()
             assert "disk is full" in (await next_alert(events)).text
-            await limit(10**6)
+            Limited.pages = 10**6
             assert await next_alert(events) == Alert("history", None)
         await engine.wait(run.id)
     await assert_nothing_lost(home, run, text)
