@@ -113,9 +113,16 @@ def measure_in_turn(runs, work):
 def figures(by_turns, program):
     start, short, long = (by_turns[turns] for turns in ROUNDS)
     helping = statistics.median(cost_of([program, "--help"]).wall for _ in range(5))
+
+    def a_turn(kind, turns):
+        seconds = getattr(by_turns[turns].cost, kind) - getattr(start.cost, kind)
+        return 1000 * seconds / (TRIALS * turns)
+
     return {
-        "CPU a turn, 20 turns (ms)": (short.cost.cpu - start.cost.cpu) * 1000 / (TRIALS * 20),
-        "CPU a turn, 200 turns (ms)": (long.cost.cpu - start.cost.cpu) * 1000 / (TRIALS * 200),
+        "CPU a turn, 20 turns (ms)": a_turn("cpu", 20),
+        "Own process, 20 turns (ms)": a_turn("own_cpu", 20),
+        "CPU a turn, 200 turns (ms)": a_turn("cpu", 200),
+        "Own process, 200 turns (ms)": a_turn("own_cpu", 200),
         "CPU of start-up (s)": start.cost.cpu,
         "Wall time, 200 turns (s)": long.cost.wall,
         "Peak memory, 200 turns (MiB)": long.cost.memory / 2**20,

@@ -20,6 +20,8 @@ _SET_CHILD_SUBREAPER = 36
 class Cost:
     wall: float
     cpu: float
+    own_cpu: float
+    """Of the first process alone."""
     memory: int
     """Bytes: the peak of the tree's proportional set size, or of one process's resident size."""
     output: str
@@ -57,13 +59,15 @@ def _measure(argv):
     threading.Thread(target=_sample_memory, args=(peaks, ended)).start()
     with contextlib.suppress(ChildProcessError):
         while True:
-            pid, status = os.wait()
-            if pid == command:
-                wall, code = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+            ending = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+            if ending.si_pid == command:
+                wall, code = time.perf_counter() - began, ending.si_status
+                own = sum(psutil.Process(command).cpu_times()[:2])
+            os.waitpid(ending.si_pid, 0)
     ended.set()
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu, memory = used.ru_utime + used.ru_stime, max([used.ru_maxrss * 1024, *peaks])
-    print("\n" + json.dumps({"wall": wall, "cpu": cpu, "memory": memory}))
+    print("\n" + json.dumps({"wall": wall, "cpu": cpu, "own_cpu": own, "memory": memory}))
     return code
 
 
