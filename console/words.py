@@ -1,9 +1,10 @@
 """How figures and states are put, the same way on every screen and in every log."""
 
 import time
+from collections.abc import Callable
 
 from console.text import Ink, Line
-from engine import Attempt, Run, RunReport, Tally, TokenStatus, Usage, interval
+from engine import Attempt, Run, Tally, TokenStatus, Usage
 
 MARKS: dict[str, tuple[str, Ink]] = {
     "passed": ("✓", "good"),
@@ -155,14 +156,15 @@ def counts(tally: Tally, running: int = 0, *, placing: int = 0, brief: bool = Fa
     return line
 
 
-def scores(report: RunReport, *, brief: bool = False) -> Line:
+def scores(
+    tally: Tally, interval: Callable[[], tuple[float, float]], *, brief: bool = False
+) -> Line:
     """The headline, and beside it each other reading that differs from it."""
-    tally = report.tally
     if not tally.graded and not tally.passed_last:
         return [("score –", "strong"), (" · no verdict", "muted")]
     line: Line = [(f"score {percent(tally.first_verdict)}", "strong")]
     if not tally.pending:  # While trials are pending, it would only measure progress.
-        low, high = interval(report)
+        low, high = interval()
         line.append((f" ({low * 100:.0f}–{high * 100:.0f})", "muted"))
     if not brief:
         line.append((f" · {tally.passed_first}/{tally.planned} by first verdict", "muted"))

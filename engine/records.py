@@ -182,6 +182,16 @@ class Trial(Frozen):
         """What the headline score goes by: the first verdict under the run's own settings."""
         return next((a for a in self.attempts if a.outcome in VERDICTS and not a.overrides), None)
 
+    @property
+    def tallied_as(self) -> list[str]:
+        """The counts of a Tally that it adds one to."""
+        names = ["planned", self.outcome]
+        if verdicts := self.verdicts:
+            names += ["passed_last"] * (verdicts[-1] == "passed")
+            if counted := self.counted:
+                names += ["graded", "passed_first"] if counted.outcome == "passed" else ["graded"]
+        return names
+
     def with_attempt(self, attempt: Attempt) -> "Trial":
         """This trial with `attempt` added, or put in place of its older record."""
         by_number = {each.number: each for each in (*self.attempts, attempt)}
@@ -205,15 +215,7 @@ class Tally(Frozen):
 
     @classmethod
     def of(cls, trials: Iterable[Trial]) -> "Tally":
-        counts: Counter[str] = Counter()
-        for trial in trials:
-            counts.update(("planned", trial.outcome))
-            if counted := trial.counted:
-                counts["graded"] += 1
-                counts["passed_first"] += counted.outcome == "passed"
-            if verdicts := trial.verdicts:
-                counts["passed_last"] += verdicts[-1] == "passed"
-        return cls(**counts)
+        return cls(**Counter(name for trial in trials for name in trial.tallied_as))
 
     @property
     def first_verdict(self) -> float:

@@ -71,7 +71,7 @@ def import_(
             what = f" {one_line(run.name)} ({run.id})  {one_line(words.actor(run))}"
             output.write([(verb, "strong"), (what, "plain")])
             if tally.graded:
-                output.write(words.counts(tally), words.scores(each.report))
+                output.write(words.counts(tally), output.scores(each.report))
             else:
                 output.write([(f"{words.plural(tally.planned, 'trial')}, no verdicts", "muted")])
     if json:

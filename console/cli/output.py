@@ -11,7 +11,7 @@ from rich.text import Text
 
 from console import words
 from console.text import Line, Span, cell, one_line, printable
-from engine import RunReport, RunSummary
+from engine import Run, RunReport, RunSummary, interval
 
 _STYLES: dict[object, str] = {
     "strong": "bold",
@@ -148,10 +148,13 @@ def print_report(report: RunReport) -> None:
     print_summary(report)
 
 
-def describe_run(report: RunReport) -> Line:
-    run = report.run
+def describe_run(run: Run) -> Line:
     detail = f" ({run.id})  {one_line(words.actor(run))}  "
     return [(one_line(run.name), "strong"), (detail, "plain"), *words.setting(run), ("  ", "plain")]
+
+
+def scores(report: RunReport) -> Line:
+    return words.scores(report.tally, lambda: interval(report))
 
 
 def print_result(report: RunReport, as_json: bool) -> None:
@@ -165,7 +168,7 @@ def print_summary(report: RunReport) -> None:
     run, tally = report.run, report.tally
     running = sum(words.state(trial.latest) == "running" for trial in report.trials)
     status: Span = (run.status, words.STATUS_INKS.get(run.status, "plain"))
-    write([*describe_run(report), status], words.counts(tally, running), words.scores(report))
+    write([*describe_run(run), status], words.counts(tally, running), scores(report))
     if report.usage.input_tokens:
         write([(f"tokens: {words.spending(report.usage)}", "muted")])
     if run.pause:

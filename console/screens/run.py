@@ -1,5 +1,6 @@
 """The dashboard: one run, live or stored."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 
+from console.board import Board, trial_key
 from console.run_commands import RunCommands
 from console.screens.base import TICK
 from console.screens.reader import ReaderScreen
@@ -20,7 +22,7 @@ from console.widgets.checkpoints import CheckpointList
 from console.widgets.header import RunHeader
 from console.widgets.provider import ProviderPane
 from console.widgets.rows import CursorMoved, RowChosen
-from console.widgets.trials import TrialList, trial_key
+from console.widgets.trials import TrialList
 from engine import (
     Alert,
     Attempt,
@@ -30,6 +32,7 @@ from engine import (
     Event,
     ProviderStatus,
     Review,
+    Run,
     RunChanged,
     RunReport,
     TranscriptChanged,
@@ -56,8 +59,10 @@ class RunScreen(ReaderScreen):
     def __init__(self, engine: Engine, run_id: str, spot: Spot | None = None) -> None:
         super().__init__(engine)
         self.run_id = run_id
-        self.report: RunReport | None = None
         self.trials = TrialList()
+        self._board = Board(run_id, self.trials.order.note)
+        self._run: Run | None = None
+        """Set once the board is whole."""
         self._spot = spot
         self._header = RunHeader(id="header")
         self._banner = Banner(id="alerts")
@@ -68,8 +73,8 @@ class RunScreen(ReaderScreen):
         self._status: ProviderStatus | None = None
         self._commands = RunCommands(self)
         self._pinned: Attempt | None = None
-        self._loaded_at = 0.0
-        self._reload_due = False
+        self._read_at = 0.0
+        self._behind = asyncio.Event()
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -79,28 +84,44 @@ class RunScreen(ReaderScreen):
         yield self.filter_box("part of a name, or failed, error, running, flagged…")
         yield self.footer()
 
+    @property
+    def report(self) -> RunReport | None:
+        return self._board.report if self._run else None
+
     async def load(self) -> None:
-        first, self._reload_due = self.report is None, False
-        self.report = await self.engine.report(self.run_id)
-        self._status = await self.engine.provider_status(self.run_id)
-        self._loaded_at = time.monotonic()
-        if first and self.run_id in self.engine.live_runs:
-            for notice in self.report.run.notices[:3]:
+        try:
+            await self._read()
+        finally:
+            self.run_worker(self._keep_reading(), group="follow")
+        if self.run_id in self.engine.live_runs:
+            for notice in self._board.run.notices[:3]:
                 self.tell(notice, problem=True)
+        if self._spot:
+            self.call_after_refresh(self._open_at, self._spot)
+
+    async def _read(self) -> None:
+        self._read_at = time.monotonic()
+        self._status = await self.engine.provider_status(self.run_id)
+        await self._board.catch_up(self.engine)
+        self._run = self._board.run
         self.redraw()
-        if spot := first and self._spot:
-            self.call_after_refresh(self._open_at, spot)
+
+    async def _keep_reading(self) -> None:
+        while True:
+            await asyncio.sleep(_RELOAD)
+            await self._behind.wait()
+            self._behind.clear()
+            await self.attempt_to(self._read())
 
     async def take(self, events: list[Event]) -> None:
         for event in events:
             if isinstance(event, Alert):
                 self._banner.alert(event)
-        age, shown = time.monotonic() - self._loaded_at, self._pane.attempt
+        age, shown = time.monotonic() - self._read_at, self._pane.attempt
         # A tick moves the clocks on, and finds what another process has done to the run.
-        ticked = self.report is not None and self.report.run.status == "running" and age > TICK
-        if (ticked or any(map(self._concerns, events))) and not self._reload_due:
-            self._reload_due = True
-            self.set_timer(max(_RELOAD - age, 0.001), lambda: self.attempt_to(self.load()))
+        ticked = self._run is not None and self._run.status == "running" and age > TICK
+        if ticked or any(map(self._concerns, events)):
+            self._behind.set()
         if shown and TranscriptChanged(shown.id) in events:
             await self._show_attempt()
 
@@ -110,26 +131,24 @@ class RunScreen(ReaderScreen):
         return isinstance(event, RunChanged) and event.run.id == self.run_id
 
     def redraw(self) -> None:
-        if report := self.report:
-            self._header.show_run(report, self._status.token if self._status else None)
-            self._banner.show_run(report.run)
-            self._vitals.set_class(
-                not report.run.spec.model or bool(report.run.imported_from), "unused"
-            )
-            self._checkpoints.show_run(report)
-            self._provider.show_status(self._status, report)
-            self.trials.show_run(report, self.filter_text)
+        if run := self._run:
+            self._header.show_run(self._board, self._status.token if self._status else None)
+            self._banner.show_run(run)
+            self._vitals.set_class(not run.spec.model or bool(run.imported_from), "unused")
+            self._checkpoints.show_run(self._board)
+            self._provider.show_status(self._status, self._board)
+            self.trials.show_run(self._board, self.filter_text)
             self.call_next(self._show_attempt)
 
     async def _show_attempt(self, *, whole: bool = False) -> None:
         trial, pinned = self.trials.current, self._pinned
-        if trial is None or self.report is None:
+        if trial is None or self._run is None:
             self._pane.show_nothing()
             return
         if pinned and trial_key(pinned) != trial_key(trial):
             pinned = self._pinned = None
         attempt = trial.attempts[pinned.number - 1] if pinned else trial.latest
-        await self.attempt_to(self._pane.show_attempt(self.report.run, trial, attempt, whole=whole))
+        await self.attempt_to(self._pane.show_attempt(self._run, trial, attempt, whole=whole))
 
     async def _reveal(self, attempt: Attempt, wanted: Callable[[int, Entry], bool]) -> None:
         self.clear_filter()
@@ -150,7 +169,7 @@ class RunScreen(ReaderScreen):
         self._pinned = None
 
     def login_wanted(self) -> str | None:
-        pause = self.report.run.pause if self.report else None
+        pause = self._run.pause if self._run else None
         return pause.provider if pause and pause.reason == "login" else None
 
     def on_resize(self) -> None:
@@ -167,7 +186,7 @@ class RunScreen(ReaderScreen):
             await self._reveal(attempt, lambda _, e: e.turn == turn and isinstance(e.item, Review))
 
     def action_do(self, command: str) -> None:
-        if self.report:
+        if self._run:
             getattr(self._commands, command)()
 
     async def action_open(self, what: str) -> None:

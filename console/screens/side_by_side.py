@@ -6,10 +6,10 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
 
+from console.board import Board
 from console.screens.base import BACK, HELP, QUIT, key
 from console.screens.reader import ReaderScreen
 from console.widgets.attempt import AttemptPane
-from console.widgets.trials import trial_key
 from engine import Attempt, Engine, Event
 
 
@@ -26,6 +26,7 @@ class SideBySideScreen(ReaderScreen):
         super().__init__(engine)
         two_runs = first.run_id != second.run_id
         self._sides = [(AttemptPane(engine, names_run=two_runs), each) for each in (first, second)]
+        self._boards = {each.run_id: Board(each.run_id) for each in (first, second)}
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="body"):
@@ -35,10 +36,11 @@ class SideBySideScreen(ReaderScreen):
     async def load(self) -> None:
         for pane, attempt in self._sides:
             fresh = pane.attempt is None
-            report = await self.engine.report(attempt.run_id)
-            trial = next(each for each in report.trials if trial_key(each) == trial_key(attempt))
+            board = self._boards[attempt.run_id]
+            await board.catch_up(self.engine)
+            trial = board.trial_of(attempt)
             await pane.show_attempt(
-                report.run, trial, trial.attempts[attempt.number - 1], whole=True
+                board.run, trial, trial.attempts[attempt.number - 1], whole=True
             )
             if fresh and attempt.phase == "ended":
                 pane.go_to("turn", 1)

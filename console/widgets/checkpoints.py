@@ -1,9 +1,10 @@
 """The Reflection pane: a run's checkpoints, newest first."""
 
 from console import words
+from console.board import Board
 from console.text import Line, cell
 from console.widgets.rows import Rows
-from engine import Attempt, Checkpoint, Run, RunReport
+from engine import Attempt, Checkpoint, Run
 
 Found = tuple[Attempt, Checkpoint]
 
@@ -21,12 +22,10 @@ class CheckpointList(Rows[Found]):
     def shows_cursor(self) -> bool:
         return self.has_focus
 
-    def show_run(self, report: RunReport) -> None:
-        self._run = report.run
-        found = [(a, each) for t in report.trials for a in t.attempts for each in a.checkpoint_log]
-        found.sort(key=lambda each: -each[1].at)
-        off = not report.run.spec.reflection.enabled
-        self.show(found, "Off for this run." if off else "No checkpoints.")
+    def show_run(self, board: Board) -> None:
+        self._run = board.run
+        off = not board.run.spec.reflection.enabled
+        self.show(board.checkpoints[::-1], "Off for this run." if off else "No checkpoints.")
         if not self.has_focus:
             self.rewind()
 

@@ -1,25 +1,24 @@
 """The top of the dashboard: what is running, how far it has got, and the score."""
 
 from console import words
+from console.board import Board
 from console.text import Line, clip, one_line, spread, width_of
 from console.widgets.lines import LineView
-from engine import RunReport, Tally, TokenStatus
+from engine import Tally, TokenStatus
 
 _WIDE = 130
 
 
 class RunHeader(LineView, can_focus=False):
-    def show_run(self, report: RunReport, token: TokenStatus | None) -> None:
-        width, tally = self.line_width, report.tally
-        running = sum(words.state(trial.latest) == "running" for trial in report.trials)
-        placing = sum(trial.latest.phase == "placing" for trial in report.trials)
-        counts = words.counts(tally, running, placing=placing)
-        scores = words.scores(report, brief=width < 100)
-        progress = _progress(report, tally, 24 if width >= _WIDE else 12)
-        vitals = _vitals(report, token)
+    def show_run(self, board: Board, token: TokenStatus | None) -> None:
+        width, tally, running = self.line_width, board.tally, board.running
+        counts = words.counts(tally, running, placing=board.placing)
+        scores = words.scores(tally, board.interval, brief=width < 100)
+        progress = _progress(board, tally, 24 if width >= _WIDE else 12)
+        vitals = _vitals(board, token)
         if width >= _WIDE:
             progress += [("   ", "plain"), *vitals] if vitals else []
-            title = _title(report, width - width_of(progress) - 2)
+            title = _title(board, width - width_of(progress) - 2)
             lines = [spread(title, progress, width), spread(counts, scores, width)]
         else:
             if width_of(counts + progress[1:]) >= width:
@@ -28,13 +27,13 @@ class RunHeader(LineView, can_focus=False):
             while width_of(progress) > room and len(progress) > 1:
                 del progress[0]
             last = spread(scores, vitals, width) if width_of(scores + vitals) < width else scores
-            lines = [_title(report, width), spread(counts, progress, width), last]
+            lines = [_title(board, width), spread(counts, progress, width), last]
         self.styles.height = len(lines)
         self.show(lines)
 
 
-def _title(report: RunReport, width: int) -> Line:
-    run = report.run
+def _title(board: Board, width: int) -> Line:
+    run = board.run
     setting: Line = [("  ", "plain"), *words.setting(run)]
     room = width - width_of(setting) - len("rolldeck ▸   ")
     actor = one_line(words.actor(run))
@@ -49,10 +48,10 @@ def _title(report: RunReport, width: int) -> Line:
     ]
 
 
-def _vitals(report: RunReport, token: TokenStatus | None) -> Line:
+def _vitals(board: Board, token: TokenStatus | None) -> Line:
     line: Line = []
-    if report.run.spec.model:
-        cost, limit = report.usage.cost, report.run.max_cost
+    if board.run.spec.model:
+        cost, limit = board.usage().cost, board.run.max_cost
         line.append(("cost unknown", "muted") if cost is None else (words.dollars(cost), "plain"))
         line += [(f" of {words.dollars(limit)}", "muted")] if limit else []
     if token:
@@ -60,11 +59,11 @@ def _vitals(report: RunReport, token: TokenStatus | None) -> Line:
     return line
 
 
-def _progress(report: RunReport, tally: Tally, size: int) -> Line:
+def _progress(board: Board, tally: Tally, size: int) -> Line:
     done = tally.planned - tally.pending
     filled = size * done // tally.planned
-    status = words.status(report.run)
-    outlook = _outlook(report) if status == "running" else status
+    status = words.status(board.run)
+    outlook = _outlook(board) if status == "running" else status
     return [
         ("█" * filled + "░" * (size - filled) + " ", "accent"),
         (f"{done}/{tally.planned}  ", "plain"),
@@ -72,15 +71,12 @@ def _progress(report: RunReport, tally: Tally, size: int) -> Line:
     ]
 
 
-def _outlook(report: RunReport) -> str:
+def _outlook(board: Board) -> str:
     """The time left, if the trials to come take as long as the graded ones did."""
-    moment = words.now()
-    latest = [trial.latest for trial in report.trials]
-    taken = [each.duration(moment) for each in latest if each.outcome in ("passed", "failed")]
-    waiting = [each for each in latest if each.outcome == "pending"]
-    if not taken or not waiting:
+    moment, usual, pending = words.now(), board.usual_seconds, board.tally.pending
+    if usual is None or not pending:
         return "running"
-    usual = sum(taken) / len(taken)
-    left = [max(usual - each.duration(moment), usual / 10) for each in waiting]
-    seconds = max(sum(left) / report.run.at_once, *left)
+    left = [max(usual - each.duration(moment), usual / 10) for each in board.under_way.values()]
+    queued = pending - len(left)
+    seconds = max((sum(left) + usual * queued) / board.run.at_once, usual * bool(queued), *left)
     return f"ETA {words.rough_duration(seconds + 1)}"

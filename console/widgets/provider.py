@@ -3,22 +3,23 @@
 from collections.abc import Sequence
 
 from console import words
+from console.board import SPENDERS, Board
 from console.text import Line, one_line
 from console.widgets.lines import LineView
-from engine import ProviderStatus, RunReport, TokenStatus
+from engine import ProviderStatus, TokenStatus
 
 _BARS = "▁▂▃▄▅▆▇█"
 
 
 class ProviderPane(LineView, can_focus=False):
-    def show_status(self, status: ProviderStatus | None, report: RunReport) -> None:
+    def show_status(self, status: ProviderStatus | None, board: Board) -> None:
         self.set_title(f"Provider · {one_line(status.name)}" if status else "Provider")
         roomy = self.line_width >= 60
         lines = []
         if status:
             lines += [_token(status.token, roomy)] if status.token else []
             lines.append(_traffic(status, roomy))
-        self.show([*lines, *_spending(report, roomy)])
+        self.show([*lines, *_spending(board, roomy)])
 
 
 def _token(token: TokenStatus, roomy: bool) -> Line:
@@ -55,14 +56,8 @@ def _sparkline(values: Sequence[float]) -> str:
     return "".join(_BARS[round(each / top * (len(_BARS) - 1))] for each in values)
 
 
-def _spending(report: RunReport, roomy: bool) -> list[Line]:
-    attempts = [each for trial in report.trials for each in trial.attempts if each.turns]
-    uses = {
-        "agent": [each.usage for each in attempts],
-        "judge": [each.judge_usage for each in attempts],
-        "sub-calls": [each.sub_usage for each in attempts],
-    }
-    totals = {who: sum(each[1:], each[0]) for who, each in uses.items() if each}
+def _spending(board: Board, roomy: bool) -> list[Line]:
+    totals = {who: board.usage(who) for who in SPENDERS}
     return [
         [(f"{who} ", "muted"), (words.spending(usage, brief=not roomy), "plain")]
         for who, usage in totals.items()

@@ -18,6 +18,7 @@ from engine import (
     ProviderStatus,
     Review,
     Run,
+    RunNews,
     RunReport,
     RunSpec,
     RunSummary,
@@ -191,6 +192,9 @@ class StillEngine:
 
     async def report(self, run):
         return self._report
+
+    async def news(self, run, mark=""):
+        return RunNews(**dict(await self.report(run)))
 
     async def transcript(self, attempt_id, start=0):
         streaming = (
