@@ -8,10 +8,13 @@ import asyncio
 import contextlib
 import itertools
 import os
+import socket
 import sys
 from collections import Counter
 from typing import Any
+from urllib.parse import urlsplit
 
+import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -22,6 +25,7 @@ from engine.sandboxes.ray.wire import Link, Machine, first_of, serve
 from engine.text import last_line, shorten
 
 _MEGABYTE = 1024 * 1024
+_NOT_A_NODE = "No node info found"  # As Ray puts it.
 
 
 class Bridge:
@@ -149,7 +153,7 @@ def _explain(error: Exception) -> str:
         )
     if "mismatch" in said.lower():
         return f"install the cluster's versions of Ray and Python here. {shorten(said, 400)}"
-    if "No node info found" in said:
+    if _NOT_A_NODE in said:
         return (
             f"this machine is not a node of the Ray cluster. Join it with `ray start --address "
             f"{address or 'HEAD:6379'} --num-cpus 0`, or set RAY_ADDRESS to ray://HEAD:10001"
@@ -162,10 +166,32 @@ def _explain(error: Exception) -> str:
     return f"cannot connect to Ray: {shorten(said, 400)}"
 
 
-def main() -> None:
+def _knock(address: str) -> None:
+    """Raises at once if nothing listens there, where Ray would try for most of a minute."""
     try:
-        # With no address, Ray would start a cluster of its own. "auto" defers to RAY_ADDRESS.
-        ray.init(os.environ.get("RAY_ADDRESS") or "auto", log_to_driver=False)
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if place.hostname and place.port:
+            socket.create_connection((place.hostname, place.port), timeout=5).close()
+    except ConnectionRefusedError:
+        raise
+    except (OSError, ValueError):
+        pass  # Ray may get further, by a proxy, or will say what is wrong.
+
+
+def _require_node(address: str) -> None:
+    """A driver needs a node on its own machine, and Ray would wait a minute for one to appear."""
+    if "://" in address or any(p.info["name"] == "raylet" for p in psutil.process_iter(["name"])):
+        return
+    raise RuntimeError(_NOT_A_NODE) if ":" in address else ConnectionError()
+
+
+def main() -> None:
+    # Given no address, Ray would start a cluster of its own.
+    address = os.environ.get("RAY_ADDRESS") or "auto"
+    try:
+        _knock(address)
+        _require_node(address)
+        ray.init(address, log_to_driver=False)
     except Exception as error:
         print(f"\n{_explain(error)}", file=sys.stderr, flush=True)
         os._exit(1)  # Ray's exit hooks could add lines, and the last one is the message.
