@@ -257,6 +257,8 @@ class Spreading(Protocol):
 
     node_sandbox: str
     """The backend that `probe` chose for the nodes."""
+    processor: str
+    """Theirs, as `platform.machine` names it."""
 
     @property
     def notices(self) -> list[str]:

@@ -84,11 +84,15 @@ class Cluster:
         return (*self.enter, "env", *(f"{k}={v}" for k, v in (self.env | changes).items()))
 
     def start_workers(self):
-        hide = f"mount -t tmpfs none {quote(str(self.hidden))}" if self.hidden else "true"
-        flags = f"--address {ADDRESS} --num-cpus {CPUS} --memory {MEMORY_MB << 20}"
         for name in WORKERS:  # One at a time, or they may pick the same name for a socket.
             if name not in self._nodes:
-                self._launch(name, [*self.enter, "unshare"], hide, flags)
+                self.add_worker(name)
+
+    def add_worker(self, name, first="true", cpus=CPUS):
+        """`first` is a command to run in its namespaces."""
+        hide = f"mount -t tmpfs none {quote(str(self.hidden))}" if self.hidden else "true"
+        flags = f"--address {ADDRESS} --num-cpus {cpus} --memory {MEMORY_MB << 20}"
+        self._launch(name, [*self.enter, "unshare"], f"{hide} && {first}", flags)
 
     def _launch(self, name, unshare, first, flags):
         (self.folder / name).mkdir(exist_ok=True)

@@ -7,12 +7,14 @@ from pathlib import Path
 from engine.agent_settings import AgentSettings
 from engine.agents.cli.catalog import definition_of
 from engine.agents.cli.checks import check_api, try_sandboxes
+from engine.agents.cli.definition import Platform
 from engine.agents.cli.execution import Execution
 from engine.agents.cli.inside import Installed
 from engine.agents.cli.install import digest_of, install, platform_for
 from engine.agents.protocol import Assignment, Launch, Readiness
 from engine.errors import InputError
 from engine.providers.profiles import Api
+from engine.sandboxes.protocol import Backend, Spreading
 from engine.tasks.model import Task
 
 
@@ -67,7 +69,7 @@ class CliAgent:
     async def _install(self, launch: Launch) -> list[str]:
         if not self._definition.packages:
             return []
-        platform, programs = platform_for(isolated=launch.backend.isolated), []
+        platform, programs = _platform(launch.backend), []
         for package in self._definition.packages(platform, self._settings.version or ""):
             try:
                 folder = await install(package, launch.home / "agents", launch.progress)
@@ -95,6 +97,12 @@ class CliAgent:
             return await launch.backend.share(source, f"agent/{source.name}")
         shared = await launch.backend.share(source, "agent")
         if packages := self._definition.packages:
-            own = packages(platform_for(isolated=launch.backend.isolated), "")[0]
+            own = packages(_platform(launch.backend), "")[0]
             return f"{shared}/{posixpath.basename(own.program)}"
         return shared
+
+
+def _platform(backend: Backend) -> Platform:
+    """The program runs on a cluster's nodes, whose processor may not be this machine's."""
+    processor = backend.processor if isinstance(backend, Spreading) else ""
+    return platform_for(isolated=backend.isolated, processor=processor)

@@ -24,9 +24,9 @@ _CPUS = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64", "arm64": "arm64"}
 _DOWNLOAD_TIMEOUT = 1800.0
 
 
-def platform_for(*, isolated: bool) -> Platform:
+def platform_for(*, isolated: bool, processor: str = "") -> Platform:
     """Containers are Linux, whatever the host is."""
-    machine = platform.machine().lower()
+    machine = (processor or platform.machine()).lower()
     return Platform("linux" if isolated else sys.platform, _CPUS.get(machine, machine))
 
 

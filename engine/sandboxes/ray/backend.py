@@ -36,7 +36,7 @@ class RayBackend:
     isolated = True
 
     def __init__(self, options: BackendOptions) -> None:
-        self.node_sandbox = ""
+        self.node_sandbox = self.processor = ""
         self._options = options
         self._cluster = Cluster()
         self._at_launch: list[Machine] = []
@@ -67,6 +67,7 @@ class RayBackend:
             versions = await asyncio.gather(*map(self._version_on, machines))
             self._at_launch = [each for each in machines if each not in self._unusable]
             if self._at_launch:
+                self.processor = await self._nodes[self._at_launch[0].id].ask("processor")
                 return ", ".join(sorted(set(filter(None, versions))))
             problems += [f"    {each.name}: {why}" for each, why in self._unusable.items()]
         wanted = " or ".join(self._options.node_sandboxes)

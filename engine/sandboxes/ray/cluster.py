@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib.util
 import os
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -73,6 +74,8 @@ class Cluster:
         """The caller closes it."""
         try:
             link = await Link.to(await self.connect())
+        except ConnectionRefusedError:
+            raise unreachable() from None
         except OSError as error:
             raise SandboxError(f"cannot reach Ray: {error.strerror}", transient=True) from error
         link.send(request)
@@ -104,3 +107,5 @@ class Cluster:
                     await asyncio.wait_for(bridge.wait(), patience)
             finally:
                 await uninterrupted(end(bridge))
+                if self._socket:  # One that was killed has left its socket's folder.
+                    shutil.rmtree(Path(self._socket).parent, ignore_errors=True)

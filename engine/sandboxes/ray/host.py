@@ -6,6 +6,7 @@ When its input ends, because the engine, the bridge or Ray is gone, it deletes i
 import asyncio
 import contextlib
 import os
+import platform
 import signal
 import sys
 import tempfile
@@ -49,6 +50,9 @@ class Host:
         version = await backend.probe()
         self._backend, self._probed = backend, True
         return version
+
+    async def processor(self, link: Link) -> str:
+        return platform.machine()
 
     async def put(self, link: Link) -> Path:
         """Takes a packed file or folder, and says where it now is."""

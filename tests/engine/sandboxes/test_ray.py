@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import shutil
 import sys
 from collections import Counter
 
@@ -15,7 +16,7 @@ from engine.sandboxes.ray import cluster as engines_end
 from tests.engine.agents.test_cli import USUAL
 from tests.engine.interception.support import configure
 from tests.support.backends import RAY, RAY_DOCKER, Sleeper, only
-from tests.support.cluster import CPUS, MEMORY_MB, OWN_PROCESSES, WORKERS
+from tests.support.cluster import ADDRESS, CPUS, MEMORY_MB, OWN_PROCESSES, WORKERS
 from tests.support.command import REPOSITORY, ROLLDECK
 from tests.support.model_server import shell
 from tests.support.running import attempt_where, items, only_attempt, run_to_end, until
@@ -179,17 +180,43 @@ async def test_another_version_of_rolldeck_is_named(cluster, engine, tasks, monk
     assert "west: it has another version of rolldeck" in await refusal(engine, RAY.spec(tasks))
 
 
-async def test_with_no_cluster_it_says_how_to_start_one(cluster, engine, tasks, monkeypatch):
+@pytest.mark.parametrize(
+    ("address", "advice"),
+    [
+        ("", "Start one with `ray start --head`"),
+        ("127.0.0.1:1", "no Ray cluster answers at 127.0.0.1:1"),
+        (ADDRESS, f"Join it with `ray start --address {ADDRESS} --num-cpus 0`"),
+    ],
+)
+async def test_with_no_cluster_or_no_node_here_it_says_what_to_start(
+    cluster, engine, tasks, monkeypatch, address, advice
+):
     tasks.add()
-    alone = (*cluster.inside(RAY_ADDRESS="", RAY_TMPDIR=tasks.root), "unshare", *OWN_PROCESSES)
+    alone = (*cluster.inside(RAY_ADDRESS=address), "unshare", *OWN_PROCESSES)
     monkeypatch.setattr(engines_end, "PYTHON", (*alone, sys.executable))
-    assert "Start one with `ray start --head`" in await refusal(engine, RAY.spec(tasks))
+    assert advice in await refusal(engine, RAY.spec(tasks))
 
 
 async def test_without_the_extra_it_says_what_to_install(engine, tasks, monkeypatch):
     tasks.add()
     monkeypatch.setitem(sys.modules, "ray", None)
     assert "its `ray` extra" in await refusal(engine, RAY.spec(tasks))
+
+
+async def test_a_client_that_is_no_node_runs_and_an_unfit_node_is_left_out(
+    cluster, engine, tasks, monkeypatch
+):
+    tasks.add(toml="environment.cpus = 2", solve=f"sleep 1; {SOLVE}")
+    client = (*cluster.inside(RAY_ADDRESS="ray://127.0.0.1:10001"), "unshare", *OWN_PROCESSES)
+    monkeypatch.setattr(engines_end, "PYTHON", (*client, sys.executable))
+    # Ray would prefer it, since it has the most room.
+    cluster.add_worker("bare", f"mount --bind /dev/null {shutil.which('bwrap')}", cpus=64)
+    try:
+        report = await run_to_end(engine, RAY.spec(tasks, repeats=6, concurrency=6))
+    finally:
+        cluster.kill("bare")
+    assert report.run.notices[0].startswith("Node bare is not used: bubblewrap is not installed")
+    assert {(t.outcome, t.latest.node) for t in report.trials} == {("passed", n) for n in WORKERS}
 
 
 async def test_sixty_trials_get_their_verdicts_though_a_worker_is_killed(cluster, engine, tasks):
