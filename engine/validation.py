@@ -40,6 +40,13 @@ _FORMS = {
     r"^(\d[\w.-]*|sha256:[0-9a-f]{64})$": 'an exact version, such as "1.2.3"',
 }
 
+_SLIPS = {
+    "```": "remove the ``` lines, which belong to Markdown",
+    r"[\w.-]+\s*:": "write key = value, with no colon",
+    r"[\w.-]+\s*=\s*(True|False|TRUE|FALSE)\b": "write true or false in small letters",
+    r"[\w.-]+\s*=\s*([A-Za-z/~$]|\d+[A-Za-z])": "text needs quotes around it",
+}
+
 
 def encoding_of(data: bytes) -> str:
     return "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
@@ -76,18 +83,20 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        raise InputError(f"{path}: not valid TOML: {error}{_lookalike(text, error)}") from error
+        raise InputError(f"{path}: not valid TOML: {error}{_hint(text, error)}") from error
     except RecursionError:
         raise InputError(f"{path}: not valid TOML: it is nested too deeply") from None
 
 
-def _lookalike(text: str, error: ValueError) -> str:
-    """Text pasted from a web page has spaces and quotes that look right and are not."""
-    if place := re.search(r"at line (\d+), column (\d+)", str(error)):
-        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not found.isascii():
-            return f"; the character there is {unicodedata.name(found, ascii(found))}"
-    return ""
+def _hint(text: str, error: ValueError) -> str:
+    """The usual causes. The line is not quoted, since it may hold a key."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    found = line[int(place[2]) - 1 :][:1]
+    if not found.isascii():  # A web page has spaces and quotes that look right and are not.
+        return f"; the character there is {unicodedata.name(found, ascii(found))}"
+    return next((f"; {hint}" for form, hint in _SLIPS.items() if re.match(form, line.strip())), "")
 
 
 def validate(model: type[Model], data: Mapping[str, Any], place: Callable[[str], str]) -> Model:
@@ -103,8 +112,10 @@ def validate(model: type[Model], data: Mapping[str, Any], place: Callable[[str],
     raise InputError("\n".join(f"{place(_dotted(keys))}: {cause}" for keys, cause in problems))
 
 
-def validate_file(model: type[Model], path: Path) -> Model:
-    return validate(model, read_toml(path), lambda key: f"{path}: {key}" if key else str(path))
+def validate_file(model: type[Model], path: Path, data: Mapping[str, Any] | None = None) -> Model:
+    """`data` is the file's, if it has been read already."""
+    data = read_toml(path) if data is None else data
+    return validate(model, data, lambda key: f"{path}: {key}" if key else str(path))
 
 
 def _booleans_as_numbers(given: object, built: object, keys: Keys = ()) -> Iterator[Keys]:
@@ -133,6 +144,8 @@ def _dotted(keys: Keys) -> str:
 def _cause(model: type[BaseModel], problem: ErrorDetails) -> str:
     if problem["type"] == "extra_forbidden":
         *parents, key = map(str, problem["loc"])
+        if parents and key in model.model_fields:
+            return "unknown key here. Move it to the top of the file, above the first [table]"
         return f"unknown key. {suggest(key, _table_at(model, parents).model_fields)}"
     if problem["type"] == "string_pattern_mismatch":
         return f"should be {_FORMS.get(problem['ctx']['pattern'], 'written another way')}"
@@ -145,14 +158,14 @@ def _table_at(model: type[BaseModel], keys: list[str]) -> type[BaseModel]:
     remaining = iter(keys)
     for key in remaining:
         if field := model.model_fields.get(key):
-            model = next(_models_in(field.annotation), model)
+            model = next(models_in(field.annotation), model)
             if typing.get_origin(field.annotation) is dict:
                 next(remaining, None)  # A name of the operator's choosing, and not a field.
     return model
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)

@@ -74,8 +74,12 @@ class Logins:
             read_key(name, variable or "")
         except (InputError, AuthError) as error:
             method = "oauth" if oauth else "key"
-            return LoginStatus(provider=name, method=method, ready=False, problem=str(error))
-        return LoginStatus(provider=name, method="key", ready=True, store="environment")
+            return LoginStatus(
+                provider=name, method=method, ready=False, variable=variable, problem=str(error)
+            )
+        return LoginStatus(
+            provider=name, method="key", ready=True, store="environment", variable=variable
+        )
 
     async def _saved_login(self, name: str, oauth: OAuthSettings) -> LoginStatus:
         store = SecretStore(self._folder, name)

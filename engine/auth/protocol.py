@@ -28,6 +28,8 @@ class LoginStatus(Frozen):
     ready: bool
     """Logged in, or the key is set, or neither is needed. The server is not asked."""
     store: Literal["environment", "keyring", "file"] | None = None
+    variable: str | None = None
+    """The environment variable that a key is read from."""
     expires_at: float | None = None
     """Of the access token. One that has lapsed is refreshed when it is next needed."""
     problem: str | None = None

@@ -6,7 +6,13 @@ from engine.providers.exchange import Timeouts
 from engine.providers.facts import provider_facts
 from engine.providers.http import Account, Endpoint, HttpProvider
 from engine.providers.pricing import find_pricer
-from engine.providers.profiles import Api, ProviderSettings, check_base_url, find_profile
+from engine.providers.profiles import (
+    Api,
+    ProviderSettings,
+    check_base_url,
+    find_profile,
+    refuse_misspelt_tables,
+)
 from engine.providers.protocol import Provider
 from engine.records import ProviderFacts
 from engine.spec import RunSpec
@@ -34,6 +40,7 @@ class Providers:
             from engine.demo.provider import ScriptedProvider
 
             return ScriptedProvider(bare)
+        refuse_misspelt_tables(self._configured)
         profile = self._profile(name, spec)
         return HttpProvider(
             Endpoint(

@@ -34,6 +34,7 @@ _STATUS_OF_ERROR = {
     "invalid_request_error": 400,
     "overloaded_error": 529,
 }
+_ADDRESS_ADVICE = "Check the provider's base_url, which often ends in /v1, and its api."
 _KIMI_ADVICE = (
     "Kimi Code serves only the clients that it lists. For benchmarks, use a Kimi Platform key: "
     "set MOONSHOT_API_KEY and pass --model moonshot/NAME."
@@ -53,7 +54,10 @@ def cut_short() -> ProviderError:
 
 
 def http_failure(status: int, headers: Mapping[str, str], body: str) -> Fault:
-    return _classify(status, headers, body, f"HTTP {status}: {_explanation(body)}")
+    message = f"HTTP {status}: {_explanation(body)}"
+    if status in (404, 405) and "model" not in body.lower():
+        message = f"{message.rstrip('.')}. {_ADDRESS_ADVICE}"
+    return _classify(status, headers, body, message)
 
 
 def embedded_failure(error: Any) -> Fault:

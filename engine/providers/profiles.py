@@ -2,6 +2,7 @@
 
 import json
 import re
+from difflib import get_close_matches
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator
@@ -22,6 +23,8 @@ def check_base_url(url: str) -> str:
         )
     if " " in url or not url.isprintable():
         raise ValueError("should hold no space or control character")
+    if path := re.search(r"(?<!/)/(chat/completions|responses|messages)$", url):
+        raise ValueError(f"should end before {path[0]}, which rolldeck adds")
     return url
 
 
@@ -138,6 +141,17 @@ def find_profile(name: str, configured: dict[str, ProviderSettings]) -> Provider
     if profile := base or own:
         return profile
     raise InputError(f"unknown provider '{name}'. {suggest(name, {*BUILT_IN, *configured})}")
+
+
+def refuse_misspelt_tables(configured: dict[str, ProviderSettings]) -> None:
+    """Under `[providers.opnai]`, settings that were meant for `openai` would apply to nothing."""
+    for name, table in configured.items():
+        near = get_close_matches(name.lower(), BUILT_IN, n=1, cutoff=0.8)
+        if near and name not in BUILT_IN and not table.base_url:
+            raise InputError(
+                f"config.toml: providers.{name} is not built in, and has no base_url. "
+                f"Did you mean '{near[0]}'?"
+            )
 
 
 def _merged(base: ProviderSettings, own: ProviderSettings) -> ProviderSettings:

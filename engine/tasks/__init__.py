@@ -71,6 +71,7 @@ def list_tasks(source: str | Path, globs: Sequence[str] = (), **flags: Any) -> l
             "question": task.question and task.question.text,
             "answer": task.question and task.question.answer,
             "unsupported": list(task.unsupported),
+            "warnings": list(task.warnings),
             "metadata": to_jsonable_python(task.metadata, inf_nan_mode="null"),
         }
         for task in load_tasks(source, globs, options)
@@ -97,12 +98,20 @@ def _read(source: str, options: QuestionOptions) -> list[Task]:
     if reader is None:
         raise InputError(
             f"{source}: expected a task folder, a folder of task folders, "
-            f"or a question file ({', '.join(SUFFIXES)})"
+            f"or a question file ({', '.join(SUFFIXES)}){_advice(path)}"
         )
     given = options.model_dump(exclude_none=True, exclude={"limit"})
     if given and not isinstance(reader, QuestionFiles):
         raise InputError(f"{_flag(next(iter(given)))} is for question sets; {source} is a folder")
     return reader.load(path)
+
+
+def _advice(path: Path) -> str:
+    if (path.parent / "task.toml").exists():
+        return f". The task is the folder {path.parent}"
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        return ". Save the sheet as CSV, in UTF-8"
+    return ""
 
 
 def _select(tasks: list[Task], globs: Sequence[str]) -> list[Task]:

@@ -8,9 +8,10 @@ import pathspec
 
 from engine.errors import InputError
 from engine.tasks.harbor_config import EnvironmentTable, TaskFile
+from engine.tasks.misspellings import misspellings
 from engine.tasks.model import Artifact, Environment, Healthcheck, Hook, Script, Task
 from engine.text import well_formed
-from engine.validation import encoding_of, read_bytes, read_text, validate_file
+from engine.validation import encoding_of, read_bytes, read_text, read_toml, validate_file
 
 _CANARY = re.compile(r"\s*(#.*canary.*|<!--.*canary.*-->\s*)", re.IGNORECASE)
 _LARGEST_SCRIPT = 64 * 1024 * 1024
@@ -42,7 +43,9 @@ def _task_folders(path: Path) -> list[Path]:
         return folders
     if _is_task(path):
         return [path]
-    raise InputError(f"{path}: no task.toml in it, or in any folder directly inside it")
+    deeper = min(path.glob("*/*/task.toml"), default=None)
+    hint = f". There are tasks in {deeper.parents[1]}" if deeper else ""
+    raise InputError(f"{path}: no task.toml in it, or in any folder directly inside it{hint}")
 
 
 def _is_task(folder: Path) -> bool:
@@ -59,7 +62,11 @@ def _read_task(folder: Path) -> Task:
     for spelling in (str(folder), os.path.realpath(folder)):
         if (shown := well_formed(spelling)) != spelling:
             raise InputError(f"{shown}: the path is not UTF-8 text; rename the folder")
-    config = validate_file(TaskFile, folder / "task.toml")
+    path = folder / "task.toml"
+    if folder.is_dir() and not (path.exists() or path.is_symlink()):
+        raise InputError(f"{path}: missing. Every task needs one, and it may be empty")
+    data = read_toml(path)
+    config = validate_file(TaskFile, path, data)
     unsupported = _unsupported(folder, config)
     tests = _script(folder / "tests", "test.sh", config.verifier.env)
     if tests is None and not unsupported:
@@ -84,6 +91,7 @@ def _read_task(folder: Path) -> Task:
         ),
         metadata=config.metadata,
         unsupported=unsupported,
+        warnings=misspellings(data),
     )
 
 

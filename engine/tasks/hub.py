@@ -57,5 +57,6 @@ def _library(name: str, source: str | Path) -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(
-            f"{source}: reading it needs the datasets extra: pip install 'rolldeck[datasets]'"
+            f"{source}: reading it needs the datasets extra. "
+            "In rolldeck's clone, run: pip install '.[datasets]'"
         ) from error

@@ -85,6 +85,8 @@ class Task:
     metadata: dict[str, Any] = field(default_factory=dict)
     unsupported: tuple[str, ...] = ()
     """What the task needs that rolldeck lacks. Such a task is never run."""
+    warnings: tuple[str, ...] = ()
+    """What looks like a mistake in the task, and does not stop it from running."""
 
     @property
     def users(self) -> set[str]:

@@ -63,6 +63,7 @@ async def test_login_status_and_logout(server, home, browser, monkeypatch):
         "method": "oauth",
         "ready": True,
         "store": "file",
+        "variable": None,
         "expires_at": tokens["expires_at"],
         "problem": None,
     }

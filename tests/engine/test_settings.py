@@ -91,3 +91,20 @@ def test_a_bad_variable_or_flag_is_named_as_it_was_given(settings, monkeypatch):
     monkeypatch.setenv("ROLLDECK_CONCURRENCY", "many")
     with pytest.raises(InputError, match=r"^ROLLDECK_CONCURRENCY: should be a valid integer"):
         settings()
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        ("model = acme/large", "text needs quotes around it"),
+        ("keep_sub_calls = True", "write true or false in small letters"),
+        ("concurrency: 8", "write key = value, with no colon"),
+        ("```toml\nconcurrency = 8\n```", "remove the ``` lines, which belong to Markdown"),
+        ("[providers.acme]\nconcurrency = 8", "above the first [table]"),
+        ('providers.a.base_url = "http://127.0.0.1/v1/chat/completions/"', "which rolldeck adds"),
+    ],
+)
+def test_a_common_slip_is_explained(settings, content, advice):
+    with pytest.raises(InputError) as caught:
+        settings(content)
+    assert str(caught.value).endswith(advice)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from engine import AssistantMessage, Note, ToolResult
+from engine import AssistantMessage, InputError, Note, ToolResult
 from engine.providers.protocol import ContextOverflow, QuotaExhausted
 from tests.engine.providers.support import EVENT_STREAM, as_json, streamed
 from tests.support.model_server import Raw, Reply, shell
@@ -177,3 +177,18 @@ async def test_cancelling_twice_closes_the_stream_and_blocks_nobody(acme, server
     await closed.wait()
     assert (await engine.wait(run.id)).trials[0].latest.outcome == "cancelled"
     assert (await run_to_end(engine, spec)).trials[0].latest.outcome == "passed"
+
+
+@one_format
+@pytest.mark.parametrize(("body", "advised"), [("Not Found", True), ("No such model", False)])
+async def test_a_path_that_is_not_served_points_to_the_address(acme, server, body, advised):
+    server.play(Raw(404, body))
+    attempt = await only_attempt(*await acme())
+    assert ("Check the provider's base_url" in attempt.error.message) == advised
+
+
+@one_format
+async def test_a_misspelt_providers_table_stops_the_launch(acme):
+    engine, spec = await acme('[providers.opnai]\nreasoning_effort = "high"')
+    with pytest.raises(InputError, match=r"providers\.opnai .* Did you mean 'openai'"):
+        await engine.launch(spec)

@@ -172,7 +172,7 @@ def test_a_mistake_in_task_toml_is_named(tasks, toml, expected):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("task.toml", None, "No such file"),
+        ("task.toml", None, "may be empty"),
         ("instruction.md", None, "No such file"),
         ("instruction.md", "# canary\n \n", "the instruction is empty"),
         ("instruction.md", "Do it.".encode("utf-16-le"), "line 1 holds a NUL"),
@@ -323,3 +323,42 @@ def test_any_value_is_read_or_named(tmp_path_factory, key, value):
         assert json.dumps(list_tasks(folder), allow_nan=False).startswith('[{"name"')
     except InputError as error:
         assert str(error).startswith(f"{folder / 'task.toml'}: {key.partition('.')[0]}")
+
+
+@pytest.mark.parametrize(
+    ("toml", "key", "meant"),
+    [
+        ("[agent]\ntimout_sec = 60", "agent.timout_sec", "agent.timeout_sec"),
+        ("[verifier]\ntimeout = 60", "verifier.timeout", "verifier.timeout_sec"),
+        ('[enviroment]\nnetwork_mode = "no-network"', "enviroment", "environment"),
+        ("[Agent]\ntimeout_sec = 60", "Agent", "agent"),
+        ("cpus = 2", "cpus", "environment.cpus"),
+        ("timeout_sec = 2", "timeout_sec", "agent.timeout_sec or verifier.timeout_sec"),
+        ('[agent]\nartifacts = ["/a"]', "agent.artifacts", "artifacts, above the first table"),
+        ('artifacts = [{source = "/a", exclud = []}]', "artifacts.exclud", "artifacts.exclude"),
+    ],
+)
+def test_a_misspelt_or_misplaced_key_draws_a_warning(tasks, toml, key, meant):
+    (found,) = list_tasks(tasks.add(toml=toml))
+    assert found["warnings"] == [f"task.toml: {key} is ignored. Did you mean {meant}?"]
+
+
+def test_harbors_own_keys_draw_no_warning(tasks):
+    toml = """
+    version = "1.0"
+    schema_version = "1.4"
+    source = "acme"
+    multi_step_reward_strategy = "final"
+    task = {name = "a/b", version = "1", description = "", authors = [], keywords = []}
+    metadata = {cpus = 1, agnet = 2}
+    environment = {gpu_types = [], env = {cpu = "1"}}
+    """
+    assert load(tasks, toml=toml).warnings == ()
+
+
+def test_a_source_that_is_nearly_right_is_pointed_to(tasks, tmp_path):
+    folder = tasks.add("suite/answer")
+    assert refusal(tasks.root).endswith(f"There are tasks in {folder.parent}")
+    assert refusal(folder / "task.toml").endswith(f"The task is the folder {folder}")
+    (tmp_path / "sums.xlsx").touch()
+    assert refusal(tmp_path / "sums.xlsx").endswith("Save the sheet as CSV, in UTF-8")

@@ -97,5 +97,5 @@ def test_without_the_extra(source, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     (tmp_path / "a.parquet").touch()
     for each in (source, tmp_path / "a.parquet"):
-        with pytest.raises(InputError, match=r"pip install 'rolldeck\[datasets\]'"):
+        with pytest.raises(InputError, match=r"pip install '\.\[datasets\]'"):
             list_tasks(each)
