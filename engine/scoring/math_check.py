@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -16,6 +17,7 @@ WORKER = Path(__file__).with_name("math_worker.py")
 # As programs print numbers. "2e-1" is left alone: its e may be Euler's.
 _EXPONENT = re.compile(r"([-+]?\d+(?:\.\d+)?)(?:E|e(?=\d|[-+]\d\d))([-+]?\d+)")
 _SPACED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\s\d{3})+(\.\d+)?")
+_VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 
@@ -50,10 +52,16 @@ def _as_latex(text: str) -> str:
         text = re.sub(r"(?<!\\)([{}])", r"\\\1", text)
     if "\\" not in text:  # Numbers on lines of their own would be added up.
         text = ", ".join(line.strip(" ,") for line in text.splitlines() if line.strip())
+    text = _VULGAR_FRACTION.sub(_as_fraction, text)
     text = re.sub(r"(?<=[\d)}$])\.\Z", "", text)  # A sentence's full stop.
     if number := _EXPONENT.fullmatch(text):
         return rf"{number[1]} \times 10^{{{number[2].lstrip('+')}}}"
     return "".join(text.split()) if _SPACED_THOUSANDS.fullmatch(text) else text
+
+
+def _as_fraction(found: re.Match[str]) -> str:
+    above, below = unicodedata.normalize("NFKC", found[0]).split("\N{FRACTION SLASH}")
+    return rf"\frac{{{above}}}{{{below}}}"
 
 
 def read_replies(lines: list[str], out_of_time: bool, place: str = "") -> Check:

@@ -61,7 +61,9 @@ def _tasks(source: str, table: Table, options: QuestionOptions) -> list[Task]:
     answers = Column.find(source, table, "answer", options.answer_column)
     if questions.spellings == answers.spellings:
         raise InputError(f"{source}: '{answers.spellings[0]}' cannot be both question and answer")
-    if table.semicolons:
+    if table.delimiter:
+        _refuse_bracketed_numbers(answers, rows)
+    if table.delimiter == ";":  # Spreadsheets use it where the decimal mark is a comma.
         _refuse_decimal_commas(answers, rows)
     path, used = Path(source), {*questions.spellings, *answers.spellings}
     tasks = []
@@ -102,6 +104,16 @@ def _within_range(
     values = sorted(value for value, _ in rated)
     found = f"runs from {values[0]:g} to {values[-1]:g}" if values else "is empty"
     raise InputError(f"{source}: no row is in the range; '{column.spellings[0]}' {found}")
+
+
+def _refuse_bracketed_numbers(column: Column, rows: Sequence[Row]) -> None:
+    """Accounting formats show -12 as (12), which would be graded as 12."""
+    for row in rows:
+        text = row.cells.get(column.spellings[0], "").strip()
+        # With a comma and no decimals, it may well be a point, such as (1,200).
+        if found := re.fullmatch(r"\((\d+|\d[\d,]*\.\d+)\)", text):
+            cause = f"the answer '{text}' has two readings; write -{found[1]} or {found[1]}"
+            raise column.problem(row, cause)
 
 
 def _refuse_decimal_commas(column: Column, rows: Sequence[Row]) -> None:

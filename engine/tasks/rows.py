@@ -33,8 +33,8 @@ class Row:
 class Table:
     columns: list[str]
     rows: list[Row]
-    semicolons: bool = False
-    """Spreadsheets save with them where the decimal mark is a comma."""
+    delimiter: str | None = None
+    """Of a file that a spreadsheet may have saved, with numbers as it showed them."""
 
     @classmethod
     def of(cls, rows: list[Row]) -> "Table":
@@ -101,7 +101,7 @@ def read_delimited(path: Path, wanted_in: HeaderTest) -> Table:
             )
         if [cell.strip("\ufeff ") for cell in cells[: len(header)]] != header:
             rows.append(Row(f"line {line}", dict(zip(header, cells, strict=False))))
-    return Table(header, rows, semicolons=delimiter == ";")
+    return Table(header, rows, delimiter)
 
 
 def _first_rows(text: str, delimiter: str) -> Iterator[list[str]]:

@@ -30,6 +30,8 @@ CASES = [
     ("1.5e-03", box("0.0015"), "passed"),
     ("2e-1", box("-1+2e"), "passed"),
     ("１２", box("12"), "passed"),
+    ("½", box("0.5"), "passed"),
+    ("2.75", box("2¾"), "passed"),
     ("70000", box("70 000"), "passed"),
     ("-3", box("−3"), "passed"),
     ("18", writes("18} or 17"), "failed"),

@@ -192,3 +192,12 @@ def test_only_limit_applies_to_task_folders(tasks):
     assert [task["name"] for task in list_tasks(tasks.root, limit=1)] == ["one"]
     with pytest.raises(InputError, match="--answer-column is for question sets"):
         list_tasks(tasks.root, answer_column="x")
+
+
+def test_an_accountants_negative_is_refused_and_a_point_is_not(tmp_path):
+    path = tmp_path / "sums.csv"
+    path.write_text('question,answer\nWhere?,"(1,200)"\n')
+    assert list_tasks(path)[0]["answer"] == "(1,200)"
+    path.write_text("question,answer\nProfit?,(12.50)\n")
+    with pytest.raises(InputError, match=r"line 2: .* write -12\.50 or 12\.50"):
+        list_tasks(path)
