@@ -20,10 +20,6 @@ class RunLog:
         self._engine = engine
         self._events = stack.enter_context(engine.subscribe())
 
-    def skip(self) -> None:
-        """Drop what has happened so far: the console has shown it."""
-        self._events.take()
-
     async def follow(self, run_id: str) -> None:
         """Returns when the run has ended."""
         board = Board(run_id)

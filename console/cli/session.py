@@ -80,8 +80,9 @@ def _prepare_to_paint() -> None:
     os.environ.setdefault("TEXTUAL_FPS", "500")
     importlib.import_module("console.app")  # Now, while there is no run for it to hold up.
     # Each painted line is dozens of objects that soon die. At Python's pace of collecting
-    # they would be taken for lasting ones, and bring on a full collection every second.
-    gc.set_threshold(20_000)
+    # they would be taken for lasting ones, and bring on full collections. The two smaller
+    # numbers keep garbage from lying any longer than it does by default.
+    gc.set_threshold(10_000, 2, 2)
     # A busy thread can make the loop wait this long after each system call.
     sys.setswitchinterval(0.001)
 
@@ -118,15 +119,15 @@ class _Session:
         self._hung_up.set()
 
     async def browse(self) -> int:
-        async with contextlib.AsyncExitStack() as stack:
-            crashed = await self._console(None, RunLog(self._engine, stack))
+        crashed = await self._console(None)
         await self._stop()
         return int(crashed)
 
     async def work(self, start: Start, console: bool, watch: bool) -> RunReport | None:
         """None if it was interrupted before the run began."""
         async with contextlib.AsyncExitStack() as stack:
-            log = RunLog(self._engine, stack)
+            # Behind a console nothing would read its events, and they would pile up.
+            log = None if console else RunLog(self._engine, stack)
             self._engine.attend(console)
             starting = asyncio.ensure_future(start(self._engine))
             if not await _until(starting, self._stopping):
@@ -137,8 +138,8 @@ class _Session:
             ours, run = run_id in self._engine.live_runs, (await self._engine.report(run_id)).run
             for notice in run.notices:
                 output.warn(notice)
-            if console:
-                await self._console(run_id, log)
+            if log is None:
+                await self._console(run_id)
             elif ours or watch or run.status != "running":
                 await self._follow(run_id, log)
             else:
@@ -146,7 +147,7 @@ class _Session:
         await self._stop()
         return await (self._engine.wait(run_id) if ours else self._engine.report(run_id))
 
-    async def _console(self, run_id: str | None, log: RunLog) -> bool:
+    async def _console(self, run_id: str | None) -> bool:
         """Returns whether it crashed. Runs go on without it unless the operator stopped them."""
         from console.app import RolldeckApp
 
@@ -163,12 +164,12 @@ class _Session:
         elif app.return_value == "done":  # Every verdict is in, and at most the cleanup is left.
             await asyncio.gather(*map(self._engine.wait, self._engine.live_runs))
         elif not self._stopping.is_set():
-            await self._go_on_alone(log, crashed)
+            async with contextlib.AsyncExitStack() as stack:
+                await self._go_on_alone(RunLog(self._engine, stack), crashed)
         return crashed
 
     async def _go_on_alone(self, log: RunLog, crashed: bool) -> None:
         self._engine.attend(False)
-        log.skip()
         runs = self._engine.live_runs
         if runs and crashed:
             output.warn("The console crashed. The run goes on without it; Ctrl-C stops it.")

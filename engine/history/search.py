@@ -6,6 +6,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -66,11 +67,11 @@ def index_rows(attempt_id: str, first_position: int, entries: Iterable[Entry]) -
     return _INDEX, [(attempt_id, first_position, json.dumps(texts))] if any(texts) else []
 
 
-async def find(path: Path, text: str, limit: int) -> list[SearchHit]:
+async def find(path: Path, text: str, limit: int, threads: Executor) -> list[SearchHit]:
     """It has its own connection, so that a slow search holds up no view, and can be abandoned."""
-    abandoned = threading.Event()
+    abandoned, loop = threading.Event(), asyncio.get_running_loop()
     try:
-        return await asyncio.to_thread(_find, path, Query.parse(text), limit, abandoned)
+        return await loop.run_in_executor(threads, _find, path, Query.parse(text), limit, abandoned)
     finally:
         abandoned.set()
 

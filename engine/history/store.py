@@ -4,9 +4,10 @@ import asyncio
 import itertools
 import sqlite3
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import aiosqlite
 
@@ -18,6 +19,8 @@ from engine.history.writer import Statement, Writer
 from engine.messages import Entry
 from engine.records import Attempt, Run, RunReport, RunSummary, Tally, TaskRef, Trial, Verification
 from engine.text import well_formed
+
+T = TypeVar("T")
 
 _SAVE_RUN = """
     INSERT INTO runs VALUES (?, ?, ?, ?, ?)
@@ -57,6 +60,8 @@ class History:
         self._path = path
         self._writer = writer
         self._reader = reader
+        # The loop's own threads can all be busy with sandboxes, and a view would wait behind them.
+        self._threads = ThreadPoolExecutor(4, "history")
         self._summaries: dict[sqlite3.Row, RunSummary] = {}
 
     @classmethod
@@ -67,6 +72,7 @@ class History:
         self._writer.stop_waiting()
 
     async def close(self) -> None:
+        self._threads.shutdown(wait=False)
         await self._reader.close()
         await self._writer.close()
 
@@ -142,7 +148,7 @@ class History:
             " WHERE run_id = ? ORDER BY position, number",
             run_id,
         )
-        trials = await asyncio.to_thread(_trials, rows, self._path)
+        trials = await self._in_thread(lambda: _trials(rows, self._path))
         return RunReport(run=unpack(Run, record, self._path), trials=trials)
 
     async def attempt(self, reference: str) -> Attempt:
@@ -162,7 +168,7 @@ class History:
 
     async def search(self, text: str, limit: int) -> list[SearchHit]:
         """Entries that hold every word of `text`, the last to be stored first."""
-        return await find(self._path, text, limit)
+        return await find(self._path, text, limit, self._threads)
 
     async def tasks(self, run_id: str) -> list[TaskRef]:
         rows = await self._rows("SELECT record FROM tasks WHERE run_id = ?", run_id)
@@ -176,13 +182,16 @@ class History:
             " ORDER BY position",
             *(attempt_id, start),
         )
-        return await asyncio.to_thread(
+        return await self._in_thread(
             lambda: tuple(unpack(Entry, row[0], self._path) for row in rows)
         )
 
     async def verification(self, attempt_id: str) -> Verification | None:
         rows = await self._rows("SELECT packed FROM verifications WHERE attempt_id = ?", attempt_id)
         return unpack(Verification, rows[0][0], self._path) if rows else None
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def _rows(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
         try:

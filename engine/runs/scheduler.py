@@ -39,6 +39,7 @@ from engine.runs.recorder import Recorder
 
 _BETWEEN_STARTS = 0.005
 """Starting a sandbox holds the loop for some milliseconds, and hundreds at once would stall it."""
+_EVERY_FIELD = set(Attempt.model_fields)
 
 
 class LiveRun:
@@ -224,7 +225,7 @@ class LiveRun:
 
     async def _see_through(self, runner: AttemptRunner) -> None:
         try:
-            attempt = await runner.run()
+            attempt = _compact(await runner.run())
             self._publish(AttemptFinished(attempt))
             trial = self._trials[attempt.task, attempt.repeat]
             if self.accepting and trial.latest.id == attempt.id and self._earns_retry(trial):
@@ -293,6 +294,11 @@ class LiveRun:
             self._revised.pop(key, None)
             self._revised[key] = next(self._revisions)
         self._facilities.publish(event)
+
+
+def _compact(attempt: Attempt) -> Attempt:
+    """Pydantic's note of which fields were set is half of what a finished trial would hold."""
+    return Attempt.model_construct(_EVERY_FIELD, **vars(attempt))
 
 
 def _unfinished(trial: Trial) -> bool:

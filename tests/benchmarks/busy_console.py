@@ -7,7 +7,7 @@ once, six turns each, against `paced_server` in another process. It does so twic
 in a pseudo-terminal of 160 by 48.
 
 - Key to paint: from writing a cursor key to the terminal until the attempt pane is painted with
-  the next trial. Keys are sent for 20 seconds, from when all 200 attempts are running.
+  the next trial. Keys are sent for 15 seconds, from when all 200 attempts are running.
 - Stall: the longest gap between beats of a 10 ms timer on the engine's event loop, from the
   run's start to its end, so starting and grading 200 attempts are included.
 - Throughput: the headless run's duration over the console's, as history records them.
@@ -35,7 +35,7 @@ from tests.support.command import REPOSITORY, ROLLDECK
 from tests.support.tasks import TaskFolders
 
 ATTEMPTS, TURNS = 200, 6
-KEY_SECONDS = IDLE_SECONDS = 20
+KEY_SECONDS, IDLE_SECONDS = 15, 20
 
 
 def make_tasks(folder, count):

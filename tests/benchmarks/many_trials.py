@@ -1,22 +1,27 @@
-"""Whether memory grows as one live run finishes 10,000 trials.
+"""Whether memory grows as one live run finishes its trials.
 
-    python -m tests.benchmarks.many_trials [TRIALS]
+    python -m tests.benchmarks.many_trials
 
-The real `rolldeck run`, with its console in a pseudo-terminal, has the oracle solve 100 tasks
-100 times each in the process sandbox, eight at a time. Resident memory is read as each tenth of
-the trials finishes. Growth is counted from the first tenth, by when caches have filled.
+The real `rolldeck run`, with its console in a pseudo-terminal, has the oracle work through
+repeats of 100 tasks, eight at a time. Resident memory is read as each tenth of the trials
+finishes, up to nine tenths, and at 99%, while the run is still live. Growth is counted from the
+second tenth, by when caches have filled.
+
+10,000 real sandboxes take a quarter of an hour of CPU time. So that run has `hollow_sandbox`, with
+all else real, and a run of 1,000 trials in the process sandbox shows what a real one adds.
 """
 
 import re
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from tests.benchmarks.busy_console import make_tasks
 from tests.benchmarks.pty_console import console, heading, show
 
-TASKS, TRIALS, STEPS = 100, 10_000, 10
+TASKS = 100
+PERCENTS = (*range(10, 100, 10), 99)
+PROGRAM = (sys.executable, "-m", "tests.benchmarks.hollow_sandbox")
 
 
 def _passed(count):
@@ -27,22 +32,26 @@ def _passed(count):
     return look
 
 
-def main(trials=TRIALS):
-    heading(f"Memory over {trials:,} trials")
+def measure(trials, sandbox):
     with tempfile.TemporaryDirectory() as folder:
-        tasks = make_tasks(Path(folder, "tasks"), TASKS)
-        run = ("run", tasks, "--agent", "oracle", "--sandbox", "process", "-n", 8)
-        began, resident = time.monotonic(), []
-        with console(Path(folder, "home"), *run, "-k", trials // TASKS) as screen:
-            for step in range(1, STEPS + 1):
-                screen.see(_passed(trials * step // STEPS), patience=600)
+        run = ("run", make_tasks(Path(folder, "tasks"), TASKS), "--agent", "oracle", "-n", 8)
+        run += ("--sandbox", sandbox, "--keep", "none", "-k", trials // TASKS)
+        with console(Path(folder, "home"), *run, program=PROGRAM) as screen:
+            resident = []
+            for percent in PERCENTS:
+                screen.see(_passed(trials * percent // 100), patience=300)
                 resident.append(screen.engine_process.memory_info().rss / 2**20)
-    show("resident MiB at each tenth", " ".join(f"{each:.0f}" for each in resident))
-    growth = resident[-1] - resident[0]
-    each = 1024 * growth / (trials - trials // STEPS)
-    show("growth", f"{growth:.1f} MiB ({each:.1f} KiB a trial)", "flat")
-    show("trials a second", f"{trials / (time.monotonic() - began):.0f}")
+    show(f"{trials:,} trials, {sandbox}: resident MiB", " ".join(f"{mib:.0f}" for mib in resident))
+    growth = resident[-1] - resident[1]
+    each = 1024 * growth / (trials * (PERCENTS[-1] - PERCENTS[1]) / 100)
+    show("  growth", f"{growth:.1f} MiB ({each:.1f} KiB a trial)", "flat")
+
+
+def main():
+    heading("Memory, as trials finish")
+    measure(10_000, "hollow")
+    measure(1_000, "process")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

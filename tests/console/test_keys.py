@@ -164,3 +164,21 @@ def test_a_crashed_console_neither_ends_the_run_nor_prints_variables(tasks, monk
     assert "a broken view" in printed
     assert "1 passed" in printed
     assert secret not in printed
+
+
+def test_no_events_pile_up_behind_the_console(tasks, monkeypatch):
+    tasks.add()
+    unread = []
+
+    async def start(engine):
+        return (await engine.launch(tasks.spec())).id
+
+    async def watch_to_the_end(app):
+        await app._engine.wait("latest")
+        unread.append([each.take() for each in app._engine._bus._subscriptions])
+
+    monkeypatch.setattr(RolldeckApp, "run_async", watch_to_the_end)
+    monkeypatch.setattr(session.Terminal, "fork_stand_in", lambda _: None)
+    monkeypatch.setattr(session, "has_terminal", lambda: True)
+    assert session.work(start, headless=False, as_json=False) == 0
+    assert unread == [[]]
