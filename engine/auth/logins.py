@@ -41,7 +41,8 @@ class Logins:
         """Runs the device flow. `show` is called again if a code expires and is replaced."""
         variable, oauth = self._method(name)
         if oauth is None:
-            uses = f"uses the key in {variable}" if variable else "needs no key"
+            renewal = "To change it, set the variable and start rolldeck again"
+            uses = f"uses the key in {variable}. {renewal}" if variable else "needs no key"
             raise InputError(
                 f"provider '{name}' {uses}. A login needs a [providers.{name}.oauth] table "
                 "in config.toml" + f", with {variable} unset" * self._has_both(name)

@@ -96,7 +96,7 @@ async def test_the_settings_choose_between_a_key_and_a_login(home, server, monke
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("openai", "uses the key in OPENAI_API_KEY"),
+        ("openai", "uses the key in OPENAI_API_KEY. To change it, set the variable"),
         ("local", "needs no key"),
         ("acne", "Did you mean 'acme'"),
         ("acme", r"set device_url and token_url under \[providers.acme.oauth\]"),
