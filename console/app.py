@@ -39,9 +39,10 @@ class RolldeckApp(App[Literal["done", "stop", "detach"]]):
         self._history = HistoryScreen(engine)
 
     async def on_mount(self) -> None:
-        await self.push_screen(self._history)
-        if self._run_id:
-            await self.push_screen(RunScreen(self._engine, self._run_id))
+        with self.batch_update():  # History is not painted only to be covered.
+            await self.push_screen(self._history)
+            if self._run_id:
+                await self.push_screen(RunScreen(self._engine, self._run_id))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for _, binding in screen.sections() if isinstance(screen, EngineScreen) else ():

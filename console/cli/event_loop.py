@@ -1,12 +1,13 @@
 """An event loop that stays quick to answer, however many sockets are busy.
 
 asyncio serves every ready socket in each round, and a key takes some twenty rounds to be painted.
-With hundreds of streams that is a long wait. Here a round serves a few sockets, in turn. The
-others lose nothing by waiting: what gathers in a socket is then read in one piece.
+With hundreds of streams that is a long wait. Here work that has begun goes first, and a round
+serves a few sockets, in turn. They lose nothing by waiting: what gathers is read in one piece.
 """
 
 import asyncio
 import selectors
+import time
 from collections import deque
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -14,17 +15,24 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _SOCKETS_A_ROUND = 2
+_LONGEST_PASSED_OVER = 0.01
+"""Seconds for which sockets give way to other work."""
 
 
 class _TakingTurns(selectors.DefaultSelector):
     def __init__(self) -> None:
         super().__init__()
         self._ready: deque[tuple[selectors.SelectorKey, int]] = deque()
+        self._served_at = 0.0
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        # The loop gives no time to wait when it has work in hand.
+        if timeout == 0 and time.monotonic() - self._served_at < _LONGEST_PASSED_OVER:
+            return []
         if not self._ready:
             self._ready.extend(super().select(timeout))
         turn = [self._ready.popleft() for _ in range(min(len(self._ready), _SOCKETS_A_ROUND))]
+        self._served_at = time.monotonic()
         # One that was closed or changed while it waited has another key, and is polled anew.
         return [(key, events) for key, events in turn if self.get_map().get(key.fd) is key]
 

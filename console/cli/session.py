@@ -79,10 +79,9 @@ def _prepare_to_paint() -> None:
     # Screens pace their own repaints. Textual's limit would only make a key wait for its frame.
     os.environ.setdefault("TEXTUAL_FPS", "500")
     importlib.import_module("console.app")  # Now, while there is no run for it to hold up.
-    # Each painted line is dozens of objects that soon die. At Python's pace of collecting
-    # they would be taken for lasting ones, and bring on full collections. The two smaller
-    # numbers keep garbage from lying any longer than it does by default.
-    gc.set_threshold(10_000, 2, 2)
+    # Each painted line is dozens of objects that soon die. By default they would be taken for
+    # lasting ones, and bring on full collections. These keep those rare, and the others short.
+    gc.set_threshold(2_000, 3, 30)
     # A busy thread can make the loop wait this long after each system call.
     sys.setswitchinterval(0.001)
 
@@ -153,6 +152,7 @@ class _Session:
 
         app, loop = RolldeckApp(self._engine, run_id), asyncio.get_running_loop()
         self._engine.attend(True)
+        gc.freeze()  # Again, for what a launch has loaded.
         with patient_screen(partial(loop.call_soon_threadsafe, app.repaint)):
             showing = asyncio.ensure_future(app.run_async())
             if not await _until(showing, self._stopping, self._hung_up):

@@ -55,7 +55,7 @@ class AnalysisScreen(EngineScreen):
     async def take(self, events: list[Event]) -> None:
         live = self.engine.live_runs
         changing = any(run.status == "running" or run.id in live for run in self._runs)
-        if changing and self.is_current and time.monotonic() - self._loaded_at >= TICK:
+        if changing and self.is_active and time.monotonic() - self._loaded_at >= TICK:
             await self.load()
 
     def heading(self, name: str) -> Static:

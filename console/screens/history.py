@@ -66,7 +66,7 @@ class HistoryScreen(EngineScreen):
         busy = bool(events) or any(each.run.status == "running" for each in self._runs)
         self._stale = self._stale or busy
         age = time.monotonic() - self._loaded_at
-        if self.is_current and age > (TICK if self._stale else 10 * TICK):
+        if self.is_active and age > (TICK if self._stale else 10 * TICK):
             await self.load()
 
     async def on_screen_resume(self) -> None:

@@ -27,7 +27,7 @@ class Inked(ScrollView):
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._drawn: LRUCache[object, Strip] = LRUCache(256)
+        self._drawn: LRUCache[object, Strip] = LRUCache(128)
         self._styles: dict[tuple[Ink, bool], Style] = {}
         self._painting_width = 0
         self._title_shown = ""

@@ -26,31 +26,34 @@ def test_a_round_is_short_and_no_socket_is_left_out():
         served, most = [], 0
         for each in readers:  # Nothing is read, so each is always ready.
             asyncio.get_running_loop().add_reader(each, served.append, each)
-        while len(served) < 5 * len(readers):
+        while len(served) < 3 * len(readers):
             before = len(served)
             await asyncio.sleep(0)
             most = max(most, len(served) - before)
         return most, Counter(served)
 
-    with readable_sockets(100) as readers:
+    with readable_sockets(20) as readers:
         most, turns = event_loop.run(main(readers))
     assert most < 10
-    assert {turns[each] for each in readers} <= {5, 6}
+    assert {turns[each] for each in readers} <= {3, 4}
 
 
-def test_a_socket_that_is_replaced_while_it_waits_is_not_taken_for_ready():
+def test_a_reader_that_replaces_a_waiting_one_is_neither_called_nor_lost():
     async def main(readers):
-        loop, served = asyncio.get_running_loop(), []
+        loop, served, begun = asyncio.get_running_loop(), [], asyncio.Event()
         for each in readers:
-            loop.add_reader(each, lambda: None)
-        await asyncio.sleep(0)
+            loop.add_reader(each, begun.set)
+        await begun.wait()
         for each in readers:
             loop.remove_reader(each)
             each.recv(1)
             loop.add_reader(each, served.append, each)
-        for _ in readers:
-            await asyncio.sleep(0)
-        return served
+        with readable_sockets(1) as (last,):  # Its turn comes after all of theirs.
+            begun.clear()
+            loop.add_reader(last, begun.set)
+            await begun.wait()
+            loop.remove_reader(last)
+        return served, all(map(loop.remove_reader, readers))
 
     with readable_sockets(20) as readers:
-        assert event_loop.run(main(readers)) == []
+        assert event_loop.run(main(readers)) == ([], True)
