@@ -61,8 +61,7 @@ _FIRST: Migration = (
         packed BLOB NOT NULL
     )""",
     # A row's id is its entry's. The text arrives already split, by engine.history.terms.
-    # Every search begins as one letter, which would otherwise read a large part of the index.
-    "CREATE VIRTUAL TABLE search USING fts5(terms, content = '', tokenize = 'ascii', prefix = 1)",
+    "CREATE VIRTUAL TABLE search USING fts5(terms, content = '', tokenize = 'ascii')",
 )
 
 # What a row of trials adds to each column of tallies.

@@ -4,12 +4,15 @@ import asyncio
 import json
 import re
 import sqlite3
+import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from engine.history.database import describe
 from engine.history.packing import unpack
@@ -25,16 +28,15 @@ _INDEX = """
     CROSS JOIN entries ON attempt_id = ?1 AND position = ?2 + key
     WHERE value != '' AND NOT EXISTS (SELECT 1 FROM search WHERE rowid = entries.id)
 """
-_FIND = """
+_MATCHING = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC"
+_ALL = "SELECT id FROM entries ORDER BY id DESC"
+_ENTRY = """
     SELECT packed, run_id, runs.name AS run_name, task, repeat, attempt_id, position
-    FROM (SELECT rowid AS hit FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?)
-    JOIN entries ON entries.id = hit
-    JOIN attempts ON attempts.id = attempt_id
-    JOIN runs ON runs.id = run_id
-    ORDER BY hit DESC
+    FROM entries JOIN attempts ON attempts.id = attempt_id JOIN runs ON runs.id = run_id
+    WHERE entries.id = ?
 """
 _BEFORE, _MATCH, _AFTER = 60, 200, 120
-_LARGEST_LIMIT = 2**31
+_MISSES_A_HIT = 20
 
 
 class SearchHit(Frozen):
@@ -62,6 +64,19 @@ class SearchHit(Frozen):
         return self.model_dump(exclude={"before", "match", "after"}) | {"snippet": self.snippet}
 
 
+@dataclass(frozen=True)
+class _Stored:
+    place: dict[str, Any]
+    entry: Entry
+    text: str
+
+    @classmethod
+    def read(cls, db: sqlite3.Connection, entry_id: int, path: Path) -> Self:
+        place = dict(db.execute(_ENTRY, (entry_id,)).fetchone())
+        entry = unpack(Entry, place.pop("packed"), path)
+        return cls(place, entry, searchable(entry))
+
+
 def index_rows(attempt_id: str, first_position: int, entries: Iterable[Entry]) -> Statement:
     texts = [" ".join(terms(searchable(each))) for each in entries]
     return _INDEX, [(attempt_id, first_position, json.dumps(texts))] if any(texts) else []
@@ -83,34 +98,51 @@ def _find(path: Path, query: Query, limit: int, abandoned: threading.Event) -> l
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
             db.row_factory = sqlite3.Row
             db.set_progress_handler(abandoned.is_set, 1000)
-            rows = db.execute(_FIND, (query.expression, min(limit, _LARGEST_LIMIT))).fetchall()
+
+            def holding(expression: str) -> Iterator[_Stored]:
+                ids = db.execute(_MATCHING, (expression,)) if expression else db.execute(_ALL)
+                for (entry_id,) in takewhile(lambda _: not abandoned.is_set(), ids):
+                    yield _Stored.read(db, entry_id, path)
+
+            found = _sift(holding(query.without_last_term), query, limit)
+            if found is None:
+                found = list(islice(holding(query.expression), min(limit, sys.maxsize)))
     except sqlite3.Error as error:
         raise describe(path, error) from error
-    return [_hit(dict(row), query, path) for row in rows if not abandoned.is_set()]
+    return [_hit(each, query) for each in found if not abandoned.is_set()]
 
 
-def _hit(row: dict[str, Any], query: Query, path: Path) -> SearchHit:
-    entry = unpack(Entry, row.pop("packed"), path)
-    text = searchable(entry)
-    start, end = locate(query, text)
+def _sift(candidates: Iterable[_Stored], query: Query, limit: int) -> list[_Stored] | None:
+    """The newest matches, or None if they are too sparse to be found by reading entries.
+
+    For the start of a word, FTS5 gathers every entry that has it before it gives the first. That
+    is quick when they are few, and when they are many this is.
+    """
+    found: list[_Stored] = []
+    for seen, each in enumerate(candidates):
+        if seen > _MISSES_A_HIT * (len(found) + 5):
+            return None
+        if query.matches(each.text):
+            found.append(each)
+            if len(found) == limit:
+                break
+    return found
+
+
+def _hit(stored: _Stored, query: Query) -> SearchHit:
+    entry, text = stored.entry, stored.text
+    start, end = query.locate(text)
     end = min(end, start + _MATCH)
     before = "…" * (start > _BEFORE) + text[max(start - _BEFORE, 0) : start]
     after = text[end : end + _AFTER] + "…" * (end + _AFTER < len(text))
     return SearchHit(
-        **row,
+        **stored.place,
         turn=entry.turn,
         role=entry.item.role,
         before=_one_line(before).lstrip(),
         match=_one_line(text[start:end]),
         after=_one_line(after).rstrip(),
     )
-
-
-def locate(query: Query, text: str) -> tuple[int, int]:
-    """As `Query.locate`. Most hits are ASCII with the query in a row, and need no splitting."""
-    in_a_row = "[^a-z0-9]+".join(term for phrase in query.phrases for term in phrase)
-    found = text.isascii() and re.search(f"(?<![a-z0-9]){in_a_row}[a-z0-9]*", text.lower())
-    return found.span() if found else query.locate(text)
 
 
 def _one_line(text: str) -> str:

@@ -6,7 +6,7 @@ lies in text that they do not store.
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -89,10 +89,25 @@ class Query:
     @property
     def expression(self) -> str:
         """For FTS5. Terms hold only letters and digits, so nothing typed can be an operator."""
-        return " ".join(f'"{" ".join(phrase)}"' for phrase in self.phrases) + "*"
+        return _quoted(self.phrases) + "*"
+
+    @property
+    def without_last_term(self) -> str:
+        """An expression of whole words that every match satisfies. It may be empty."""
+        return _quoted((*self.phrases[:-1], self.phrases[-1][:-1]))
+
+    def matches(self, text: str) -> bool:
+        held = f" {' '.join(terms(text))} "
+        *whole, last = (" ".join(phrase) for phrase in self.phrases)
+        return f" {last}" in held and all(f" {each} " in held for each in whole)
 
     def locate(self, text: str) -> tuple[int, int]:
         """Where `text` has all the phrases in a row, or else the longest of them."""
+        # Most hits are ASCII with the query in a row, and need no splitting.
+        in_a_row = "[^a-z0-9]+".join(term for phrase in self.phrases for term in phrase)
+        pattern = f"(?<![a-z0-9]){in_a_row}[a-z0-9]*"
+        if plain := text.isascii() and re.search(pattern, text.lower()):
+            return plain.span()
         words = [(term, each) for each in _WORD.finditer(text) if (term := _fold(each[0]))]
         found = [term for term, _ in words]
         whole = tuple(term for phrase in self.phrases for term in phrase)
@@ -103,3 +118,7 @@ class Query:
                 if fits and found[end - len(first) : end] == first:
                     return words[end - len(first)][1].start(), words[end][1].end()
         return 0, 0
+
+
+def _quoted(phrases: Iterable[tuple[str, ...]]) -> str:
+    return " ".join(f'"{" ".join(phrase)}"' for phrase in phrases if phrase)

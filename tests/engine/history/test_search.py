@@ -1,13 +1,14 @@
 """Finding an entry by what a person would type."""
 
 import itertools
+import random
+import re
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from engine import AssistantMessage, HistoryError, InputError, Note, ToolCall, ToolResult
-from engine.history.search import locate
 from engine.history.terms import Query
 from engine.records import Verification
 from tests.engine.history.support import add_items, add_run, ran, said, sql
@@ -150,4 +151,21 @@ async def test_an_attempt_is_found_by_the_start_of_its_id(history):
 def test_the_quick_way_to_a_snippet_finds_what_splitting_the_text_finds(text, typed):
     for query in map(Query.parse, (typed, text[5:12])):
         if query.phrases:
-            assert locate(query, text) == query.locate(text)
+            assert query.locate(text) == query.locate(f"{text} ¶")
+
+
+@pytest.mark.parametrize("limit", [1, 7, 1000])
+async def test_common_and_rare_starts_of_words_find_the_newest_alike(history, limit):
+    chance, (attempt,) = random.Random(0), await add_run(history, "r1")
+    words, weights = ("self", "set", "in", "zip", "zone"), (300, 100, 300, 3, 1)
+    texts = [" ".join(chance.choices(words, weights, k=3)) for _ in range(600)]
+    await add_items(history, attempt, *map(said, texts))
+    patterns = {
+        **{typed: rf"\b{typed}" for typed in ("s", "set", "z", "zo", "x")},
+        **{f'"in {start}"': rf"\bin {start}" for start in "sz"},
+        "zip s": r"^(?=.*\bzip\b).*\bs",
+        "self z": r"^(?=.*\bself\b).*\bz",
+    }
+    for typed, pattern in patterns.items():
+        expected = [at for at, text in enumerate(texts) if re.search(pattern, text)][::-1]
+        assert [hit.position for hit in await history.search(typed, limit)] == expected[:limit]
