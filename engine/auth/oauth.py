@@ -5,9 +5,8 @@ import json
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import httpx
 from pydantic import Field
 
 from engine.auth.keys import fits_header
@@ -19,6 +18,9 @@ from engine.http_client import route_to
 from engine.messages import Frozen
 from engine.text import shorten, well_formed, without_secrets
 from engine.urls import check_url
+
+if TYPE_CHECKING:
+    import httpx
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 
@@ -183,6 +185,8 @@ class OAuthClient:
         return AuthError(message)
 
     async def _post(self, url: str, form: dict[str, Any], *secrets: str | None) -> _Answer:
+        import httpx  # It is slow to import, and only logins need it.
+
         data = {"client_id": self._client_id} | {k: v for k, v in form.items() if v}
         headers = {"Accept": "application/json", **self.headers}
         route = await asyncio.to_thread(route_to, url)
@@ -214,7 +218,7 @@ class OAuthClient:
         )
 
 
-async def _json_object(response: httpx.Response) -> dict[str, Any]:
+async def _json_object(response: "httpx.Response") -> dict[str, Any]:
     body = bytearray()
     async for chunk in response.aiter_bytes():
         body += chunk

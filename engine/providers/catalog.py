@@ -1,10 +1,10 @@
 """Turning `PROVIDER/NAME` into something an agent can call."""
 
+from typing import TYPE_CHECKING
+
 from engine.auth.logins import Logins
 from engine.errors import InputError
-from engine.providers.exchange import Timeouts
 from engine.providers.facts import provider_facts
-from engine.providers.http import Account, Endpoint, HttpProvider
 from engine.providers.pricing import find_pricer
 from engine.providers.profiles import (
     Api,
@@ -16,6 +16,9 @@ from engine.providers.profiles import (
 from engine.providers.protocol import Provider
 from engine.records import ProviderFacts
 from engine.spec import RunSpec
+
+if TYPE_CHECKING:
+    from engine.providers.http import Account
 
 SCRIPTED = "scripted"
 
@@ -41,6 +44,10 @@ class Providers:
 
             return ScriptedProvider(bare)
         refuse_misspelt_tables(self._configured)
+        # aiohttp is slow to import, and reading history has no use for it.
+        from engine.providers.exchange import Timeouts
+        from engine.providers.http import Account, Endpoint, HttpProvider
+
         profile = self._profile(name, spec)
         return HttpProvider(
             Endpoint(

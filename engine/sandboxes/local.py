@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import io
 import json
 import os
 import re
+import signal
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -32,6 +34,7 @@ class FolderBackend(ABC):
     def __init__(self, options: BackendOptions) -> None:
         self._options = options
         self._sandboxes: dict[str, ShellSandbox] = {}
+        self._labels: dict[str, Mapping[str, str]] = {}
 
     @abstractmethod
     async def _make(self, spec: SandboxSpec, folder: Path) -> ShellSandbox: ...
@@ -61,7 +64,7 @@ class FolderBackend(ABC):
         return
 
     async def create(self, spec: SandboxSpec) -> ShellSandbox:
-        folder = _folder(spec.id)
+        folder, self._labels[spec.id] = _folder(spec.id), spec.labels
         try:
             folder.mkdir(mode=0o700)
             labels = {"backend": self.name, "labels": dict(spec.labels)}
@@ -88,6 +91,9 @@ class FolderBackend(ABC):
     def _find(self, labels: Mapping[str, str]) -> list[str]:
         found = []
         for folder in Path(tempfile.gettempdir()).glob("rolldeck-*"):
+            # Each verdict asks after one sandbox, and need not read the labels of hundreds.
+            if not labels.items() <= self._labels.get(folder.name, labels).items():
+                continue
             with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
                 saved = json.loads((folder / "labels.json").read_text())
                 ours = folder.lstat().st_uid == os.getuid() and saved["backend"] == self.name
@@ -96,6 +102,8 @@ class FolderBackend(ABC):
         return found
 
     async def delete(self, ids: Sequence[str]) -> None:
+        for each in ids:
+            self._labels.pop(each, None)
         known = [self._sandboxes.pop(each) for each in ids if each in self._sandboxes]
         await asyncio.gather(*(sandbox.close() for sandbox in known))
         await asyncio.to_thread(_erase, set(ids))
@@ -125,8 +133,16 @@ def _kill_marked(ids: set[str]) -> bool:
     killed = False
     for pid in psutil.pids():
         with contextlib.suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            if process.environ().get(MARKER) in ids:
-                process.kill()
+            if _marker_of(pid) in ids:
+                os.kill(pid, signal.SIGKILL)
                 killed = True
     return killed
+
+
+def _marker_of(pid: int) -> str | None:
+    if not psutil.LINUX:
+        return psutil.Process(pid).environ().get(MARKER)
+    # It is asked of every process for every sandbox, and psutil takes several times as long.
+    with io.FileIO(f"/proc/{pid}/environ") as file:
+        _, found, rest = (b"\0" + file.readall()).partition(f"\0{MARKER}=".encode())
+    return os.fsdecode(rest.partition(b"\0")[0]) if found else None
