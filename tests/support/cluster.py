@@ -70,6 +70,7 @@ class Cluster:
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_health_check_period_ms": "500",  # Ray's own takes 15 s to give up on a node.
+            "GRPC_ENABLE_FORK_SUPPORT": "0",  # Its handlers can kill the server of a ray:// client.
             "RAY_enable_worker_prestart": "0",
             "RAY_prestart_worker_first_driver": "0",
         }

@@ -146,7 +146,7 @@ def _name(node: dict[str, Any]) -> str:
 def _explain(error: Exception) -> str:
     said = " ".join(f"{error} {error.__cause__ or ''}".split())
     address = os.environ.get("RAY_ADDRESS")
-    if "authenticat" in said.lower() or "token" in said.lower():
+    if isinstance(error, ray.exceptions.AuthenticationError):
         return (
             "the Ray cluster wants its token, and this machine has another or none. Give it in "
             "RAY_AUTH_TOKEN or ~/.ray/auth_token; RAY_AUTH_MODE must be the same as the cluster's"
@@ -158,6 +158,8 @@ def _explain(error: Exception) -> str:
             f"this machine is not a node of the Ray cluster. Join it with `ray start --address "
             f"{address or 'HEAD:6379'} --num-cpus 0`, or set RAY_ADDRESS to ray://HEAD:10001"
         )
+    if isinstance(error, ConnectionAbortedError):  # It holds the traceback of Ray's client server.
+        return f"the Ray cluster did not take the connection: {last_line(str(error))}"
     if isinstance(error, ConnectionError):
         return (
             f"no Ray cluster answers {f'at {address}' if address else 'on this machine'}. Start "
@@ -185,13 +187,22 @@ def _require_node(address: str) -> None:
     raise RuntimeError(_NOT_A_NODE) if ":" in address else ConnectionError()
 
 
+def _join(address: str) -> None:
+    try:
+        ray.init(address, log_to_driver=False)
+    except ConnectionAbortedError:
+        # The head forks a server for each ray:// client, and now and then gRPC kills the child.
+        ray.shutdown()
+        ray.init(address, log_to_driver=False)
+
+
 def main() -> None:
     # Given no address, Ray would start a cluster of its own.
     address = os.environ.get("RAY_ADDRESS") or "auto"
     try:
         _knock(address)
         _require_node(address)
-        ray.init(address, log_to_driver=False)
+        _join(address)
     except Exception as error:
         print(f"\n{_explain(error)}", file=sys.stderr, flush=True)
         os._exit(1)  # Ray's exit hooks could add lines, and the last one is the message.

@@ -197,5 +197,11 @@ class RemoteSandbox(ShellSandbox):
             return loss
         return None
 
+    async def _confirm_alive(self, user: str | None, cause: Exception, folder: str) -> None:
+        await super()._confirm_alive(user, cause, folder)
+        # Here silence means a stalled network or node. It must not pass for a killed command.
+        if "stopped answering" in str(cause):
+            raise SandboxLost(f"node {self._node.name} stopped answering", transient=True)
+
     async def _killed_for_memory(self) -> bool:
         return bool(await self._node.ask("killed_for_memory", self.id))

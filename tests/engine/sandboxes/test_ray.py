@@ -11,11 +11,13 @@ import psutil
 import pytest
 
 from engine import Engine, InputError, Note
+from engine.sandboxes import channel
+from engine.sandboxes.protocol import SandboxLost
 from engine.sandboxes.ray import archives, backend
 from engine.sandboxes.ray import cluster as engines_end
 from tests.engine.agents.test_cli import USUAL
 from tests.engine.interception.support import configure
-from tests.support.backends import RAY, RAY_DOCKER, Sleeper, only
+from tests.support.backends import RAY, RAY_DOCKER, Sleeper, fresh, only
 from tests.support.cluster import ADDRESS, CPUS, MEMORY_MB, OWN_PROCESSES, WORKERS
 from tests.support.command import REPOSITORY, ROLLDECK
 from tests.support.model_server import shell
@@ -155,6 +157,22 @@ async def test_a_lost_bridge_is_an_error_that_a_retry_gets_past(cluster, engine,
     first, second = await attempts(engine, run)
     assert (first.error.kind, first.error.transient, second.outcome) == ("sandbox", True, "passed")
     await eventually(lambda: not sleeper.on_host())
+
+
+async def test_a_stalled_node_is_an_error_and_not_a_killed_command(cluster, monkeypatch):
+    async with RAY.open() as registry, fresh(registry) as sandbox:
+        on_nodes = (each for name in WORKERS for each in cluster.processes(name))
+        relays = [each for each in on_nodes if each.name().startswith("ray::Relay")]
+        monkeypatch.setattr(channel, "_GRACE", 0.1)
+        for each in relays:
+            each.suspend()
+        running = asyncio.create_task(sandbox.run("true"))
+        await asyncio.sleep(0.5)
+        monkeypatch.setattr(channel, "_GRACE", 60)
+        for each in relays:
+            each.resume()
+        with pytest.raises(SandboxLost, match="stopped answering"):
+            await running
 
 
 async def test_a_wrong_token_is_named(cluster, engine, tasks, monkeypatch):
