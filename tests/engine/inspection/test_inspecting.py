@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from engine import Engine, InputError
-from tests.support.backends import container_engine, kind  # noqa: F401
+from tests.support.backends import ISOLATING, PROCESS, container_engine, kind, only  # noqa: F401
 from tests.support.model_server import shell
 from tests.support.running import output_seen, run_to_end
 
@@ -85,6 +85,7 @@ async def test_a_live_sandbox_shows_files_changes_processes_and_a_shell(engine, 
     )
 
 
+@only(PROCESS, *ISOLATING)  # Ray has a shorter test of its own: each step here would connect anew.
 async def test_kept_files_are_reopened_and_regraded_after_a_restart(
     engine, kind, tasks, model, home
 ):

@@ -246,9 +246,9 @@ async def test_sixty_trials_get_their_verdicts_though_a_worker_is_killed(cluster
 
     async def midway():
         so_far = await attempts(engine, run)
-        graded = Counter(each.node for each in so_far if each.outcome != "pending")
+        graded = [(each.node, each.outcome) for each in so_far if each.outcome != "pending"]
         busy = any((each.node, each.phase) == ("west", "tool") for each in so_far)
-        return graded.total() >= 25 and all(graded[name] for name in WORKERS) and busy
+        return len(graded) >= 25 and len(set(graded)) == 4 and busy
 
     await until(engine, midway)
     cluster.kill("west")
@@ -259,6 +259,15 @@ async def test_sixty_trials_get_their_verdicts_though_a_worker_is_killed(cluster
     for lost, again in retried:
         assert (lost.node, lost.error.kind, again.node) == ("west", "sandbox", "east")
         assert "node west was lost" in lost.error.message
+
+    # Kept files outlast their node.
+    trial = next(t for t in trials if (t.outcome, t.latest.node) == ("failed", "west"))
+    test = tasks.root / trial.task / "tests/test.sh"
+    test.write_text(test.read_text().replace("42", "41"))
+    await engine.regrade(run.id, [trial])
+    await engine.wait(run.id)
+    (regraded,) = (each for each in await attempts(engine, run) if each.origin == "regrade")
+    assert (regraded.outcome, regraded.node) == ("passed", "east")
 
 
 async def test_a_task_stops_waiting_once_no_node_could_hold_it(cluster, engine, tasks, monkeypatch):
