@@ -1,124 +1,85 @@
-"""rolldeck's engine. The names exported here are its public interface; submodules are private."""
+"""rolldeck's engine. Only the names in `__all__` are public: see docs/python.md."""
 
 from engine.analysis.audit import audit
-from engine.analysis.causes import Cause, cause_of, causes
-from engine.analysis.comparison import Comparison, Pair, compare
-from engine.analysis.flags import Flag
-from engine.analysis.results import Grid, TaskResult, grid
-from engine.analysis.scores import Statistics, interval, statistics
-from engine.auth.protocol import DeviceCode, LoginStatus, TokenStatus
-from engine.demo import demo_spec
-from engine.errors import HistoryError, InputError, RolldeckError
+from engine.analysis.comparison import compare
+from engine.analysis.scores import statistics
+from engine.errors import InputError, RolldeckError
 from engine.events import (
     Alert,
     AttemptChanged,
     AttemptFinished,
-    AttemptStarted,
     Event,
     RunChanged,
-    RunNews,
     TranscriptChanged,
 )
 from engine.facade import Engine
-from engine.history.search import SearchHit
-from engine.inspection.activity import Activity
-from engine.inspection.changes import Change
-from engine.inspection.inspector import FileInfo, Inspector
-from engine.messages import (
-    AssistantMessage,
-    Draft,
-    Entry,
-    Note,
-    Review,
-    SubCall,
-    SystemMessage,
-    ToolCall,
-    ToolResult,
-    Transcript,
-    Usage,
-    UserMessage,
-)
-from engine.providers.meter import ProviderStatus
-from engine.records import (
-    Attempt,
-    AttemptError,
-    Checkpoint,
-    Pause,
-    Run,
-    RunReport,
-    RunSummary,
-    Tally,
-    TestResult,
-    Trial,
-    Verification,
-)
+from engine.messages import Entry, Transcript
+from engine.records import Attempt, Run, RunReport, RunSummary, Tally, Trial
 from engine.spec import RunSpec
-from engine.tasks import list_tasks
-from engine.upkeep.doctor import Finding
-from engine.upkeep.leftovers import Leftover
+
+# isort: split
+# The rest is for the console, and may change in any release.
+from engine.analysis.causes import Cause as Cause, cause_of as cause_of, causes as causes
+from engine.analysis.comparison import Comparison as Comparison, Pair as Pair
+from engine.analysis.flags import Flag as Flag
+from engine.analysis.results import Grid as Grid, TaskResult as TaskResult, grid as grid
+from engine.analysis.scores import Statistics as Statistics, interval as interval
+from engine.auth.protocol import (
+    DeviceCode as DeviceCode,
+    LoginStatus as LoginStatus,
+    TokenStatus as TokenStatus,
+)
+from engine.demo import demo_spec as demo_spec
+from engine.errors import HistoryError as HistoryError
+from engine.events import AttemptStarted as AttemptStarted, RunNews as RunNews
+from engine.history.search import SearchHit as SearchHit
+from engine.inspection.activity import Activity as Activity
+from engine.inspection.changes import Change as Change
+from engine.inspection.inspector import FileInfo as FileInfo, Inspector as Inspector
+from engine.messages import (
+    AssistantMessage as AssistantMessage,
+    Draft as Draft,
+    Note as Note,
+    Review as Review,
+    SubCall as SubCall,
+    SystemMessage as SystemMessage,
+    ToolCall as ToolCall,
+    ToolResult as ToolResult,
+    Usage as Usage,
+    UserMessage as UserMessage,
+)
+from engine.providers.meter import ProviderStatus as ProviderStatus
+from engine.records import (
+    AttemptError as AttemptError,
+    Checkpoint as Checkpoint,
+    Pause as Pause,
+    TestResult as TestResult,
+    Verification as Verification,
+)
+from engine.tasks import list_tasks as list_tasks
+from engine.upkeep.doctor import Finding as Finding
+from engine.upkeep.leftovers import Leftover as Leftover
 
 __all__ = [
-    "Activity",
     "Alert",
-    "AssistantMessage",
     "Attempt",
     "AttemptChanged",
-    "AttemptError",
     "AttemptFinished",
-    "AttemptStarted",
-    "Cause",
-    "Change",
-    "Checkpoint",
-    "Comparison",
-    "DeviceCode",
-    "Draft",
     "Engine",
     "Entry",
     "Event",
-    "FileInfo",
-    "Finding",
-    "Flag",
-    "Grid",
-    "HistoryError",
     "InputError",
-    "Inspector",
-    "Leftover",
-    "LoginStatus",
-    "Note",
-    "Pair",
-    "Pause",
-    "ProviderStatus",
-    "Review",
     "RolldeckError",
     "Run",
     "RunChanged",
-    "RunNews",
     "RunReport",
     "RunSpec",
     "RunSummary",
-    "SearchHit",
-    "Statistics",
-    "SubCall",
-    "SystemMessage",
     "Tally",
-    "TaskResult",
-    "TestResult",
-    "TokenStatus",
-    "ToolCall",
-    "ToolResult",
     "Transcript",
     "TranscriptChanged",
     "Trial",
-    "Usage",
-    "UserMessage",
-    "Verification",
     "audit",
-    "cause_of",
-    "causes",
     "compare",
-    "demo_spec",
-    "grid",
-    "interval",
-    "list_tasks",
     "statistics",
 ]

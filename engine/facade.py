@@ -94,6 +94,7 @@ class Engine:
         await self._history.close()
 
     def subscribe(self) -> AbstractContextManager[Subscription]:
+        """The events from now on, in batches, until the `with` block ends."""
         return self._bus.subscribe()
 
     # Starting work. On a run that has ended, each of these brings it back to life.
@@ -165,7 +166,6 @@ class Engine:
         """Hold back new attempts and model calls, whether or not anyone is watching."""
         live = await self._live(run)
         live.gate.shut(Pause(reason="operator", message="by the operator"))
-        self._runs.note_watchers()
         await live.intervene(_now("pause"))
 
     @owners_command
@@ -174,7 +174,6 @@ class Engine:
         live, limit = await self._live(run), self._checked(max_cost)
         live.gate.max_cost = limit or live.gate.max_cost
         live.gate.open()
-        self._runs.note_watchers()
         await live.intervene(_now("continue", f"limit ${limit:.2f}" if limit else ""))
 
     @owners_command
@@ -239,6 +238,7 @@ class Engine:
 
     @owners_query
     async def report(self, run: str) -> RunReport:
+        """The run with all its trials and their attempts, as it stands now."""
         return await self._runs.report(await self._resolve(run))
 
     @owners_query
@@ -250,6 +250,7 @@ class Engine:
         return RunNews(run=report.run, trials=report.trials)
 
     async def tasks(self, run: str) -> list[TaskRef]:
+        """Each task's name, path and digest at launch, which `compare` can take."""
         return await self._history.tasks(await self._resolve(run))
 
     @owners_query
@@ -269,6 +270,7 @@ class Engine:
         return Transcript(entries=await self._history.entries(attempt_id, start))
 
     async def verification(self, attempt_id: str) -> Verification | None:
+        """The rewards, test results and test output. None if the attempt was not graded."""
         return await self._history.verification(attempt_id)
 
     async def search(self, text: str, limit: int = 50) -> list[SearchHit]:

@@ -43,6 +43,7 @@ def _turned(trial: Trial) -> bool:
 
 
 def statistics(report: RunReport) -> Statistics:
+    """What `rolldeck stats` shows."""
     results = task_results(report).values()
     counts = [(each.passed, each.planned) for each in results]
     turned = {t.task for t in report.trials if len(t.attempts) > 1 and _turned(t)}
