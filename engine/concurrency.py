@@ -1,10 +1,11 @@
 """Helpers for work that must end cleanly however its caller ends."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Key = TypeVar("Key")
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
@@ -28,3 +29,13 @@ async def stop(*tasks: asyncio.Future[Any]) -> None:
     for task in tasks:
         task.cancel()
     await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
+
+
+def started_once(
+    known: dict[Key, asyncio.Future[T]], key: Key, make: Callable[[], Awaitable[T]]
+) -> asyncio.Future[T]:
+    """The work under `key`, started now unless it is under way or has succeeded."""
+    work = known.get(key)
+    if work is None or (work.done() and (work.cancelled() or work.exception())):
+        work = known[key] = asyncio.ensure_future(make())
+    return work

@@ -38,8 +38,7 @@ def compare(
 ) -> None:
     """Say whether two runs differ by more than noise, and where."""
     from console.cli import analysis_output, output, session
-    from engine import Comparison, Engine
-    from engine import compare as compared
+    from engine import Comparison, Engine, compare as compared
 
     async def read(engine: Engine) -> Comparison:
         first, second = await engine.report(a), await engine.report(b)
@@ -58,8 +57,7 @@ def compare(
 def audit(run: RunName, json: Json = False) -> None:
     """Flag attempts that looked for the grader or the solution, or wrote a reward."""
     from console.cli import analysis_output, output, session
-    from engine import Engine
-    from engine import audit as flags_in
+    from engine import Engine, audit as flags_in
 
     async def read(engine: Engine) -> analysis_output.Audit:
         report = await engine.report(run)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from console import analysis_lines as lines
-from console import words
+from console import analysis_lines as lines, words
 from console.cli.output import print_table, write
 from console.text import Span, one_line, paragraph
 from engine import Attempt, Comparison, Flag, Grid, Run, Statistics

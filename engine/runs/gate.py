@@ -30,6 +30,11 @@ class Gate:
         self._on_change = on_change
         self._changed = asyncio.Event()
 
+    @property
+    def holds(self) -> bool:
+        """Whether work waits here. An operator who shuts it means to come back."""
+        return self.attended or (self.pause is not None and self.pause.reason == "operator")
+
     def shut(self, pause: Pause) -> None:
         # Any other reason says more than the operator's own, which they know of.
         if self.pause is None or self.pause.reason == "operator":
@@ -57,7 +62,7 @@ class Gate:
     async def pass_through(self, listener: Listener) -> None:
         while not self.is_open():
             assert self.pause
-            if not self.attended:
+            if not self.holds:
                 raise _FAULTS.get(self.pause.reason, Paused)(self.pause.message)
             with listener.waiting(None):
                 await self._changed.wait()

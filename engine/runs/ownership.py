@@ -18,7 +18,7 @@ HOME_LABEL = "rolldeck.home"
 RUN_LABEL = "rolldeck.run"
 
 
-class Owners:
+class Locks:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._home = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
@@ -60,7 +60,7 @@ class Owners:
             Path(lock.lock_file).unlink(missing_ok=True)
 
 
-class Ownership(Owners):
+class Ownership(Locks):
     def __init__(self, folder: Path, history: History) -> None:
         super().__init__(folder)
         self._history = history

@@ -17,6 +17,7 @@ from engine.providers.protocol import Provider
 from engine.question_options import HUB
 from engine.records import Attempt, Overrides, ProviderFacts
 from engine.reflection.settings import ReflectionSettings
+from engine.runs.open_files import allow_files_for
 from engine.sandboxes import BACKENDS
 from engine.sandboxes.protocol import Backend, BackendOptions, Spreading
 from engine.sandboxes.registry import SandboxRegistry
@@ -102,6 +103,7 @@ class Planner:
             for each in tasks
         ]
         _refuse_if_all(tasks, _unmet(tasks, agent, None))
+        allow_files_for(spec.concurrency)  # A backend's own processes inherit it.
         backend, version = await self._backend(spec, tasks, agent, container_engine)
         try:
             ready = await self._ready(spec, tasks, agent, backend, progress)

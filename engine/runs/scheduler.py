@@ -34,6 +34,7 @@ from engine.records import (
 from engine.runs.attempt import AttemptRunner, Facilities, StopReason
 from engine.runs.gate import Gate
 from engine.runs.launch import next_attempt
+from engine.runs.open_files import allow_files_for
 from engine.runs.plan import Plan, Variant
 from engine.runs.recorder import Recorder
 
@@ -46,6 +47,7 @@ class LiveRun:
     def __init__(self, report: RunReport, facilities: Facilities) -> None:
         reopened = {"status": "running", "finished_at": None, "pause": None}
         self.run = report.run.model_copy(update=reopened)
+        allow_files_for(self.run.at_once)
         self.accepting = True
         """False once the run has begun to end. A retry then has to reopen it."""
         self.plans: list[tuple[Variant, Plan]] = []
@@ -129,6 +131,7 @@ class LiveRun:
     async def intervene(self, intervention: Intervention, **changes: Any) -> None:
         """Record what the operator did to the whole run, there and on its running attempts."""
         self._change(interventions=(*self.run.interventions, intervention), **changes)
+        allow_files_for(self.run.at_once)
         for runner in self._runners.values():
             if runner.recorder.attempt.outcome == "pending":
                 runner.recorder.intervene(intervention.kind, intervention.detail)
@@ -198,7 +201,7 @@ class LiveRun:
 
     def _will_go_on(self) -> bool:
         """With nothing running: whether work may yet be added, or let through the gate."""
-        return self.accepting and bool(self._holds or (self._queue and self.gate.attended))
+        return self.accepting and bool(self._holds or (self._queue and self.gate.holds))
 
     def _has_work_left(self) -> bool:
         return any(trial.outcome in ("pending", "error") for trial in self._trials.values())

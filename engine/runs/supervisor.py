@@ -58,13 +58,12 @@ class Supervisor:
 
     def attend(self, attended: bool) -> None:
         self._attended = attended
-        self.note_watchers()
+        self._note_watchers()
 
-    def note_watchers(self) -> None:
-        """A run waits at a shut gate if anyone watches it, from here or attached, or shut it."""
+    def _note_watchers(self) -> None:
+        """A run waits at a shut gate if anyone watches it, from here or attached."""
         for run_id, live in self.live.items():
-            by_hand = live.gate.pause is not None and live.gate.pause.reason == "operator"
-            live.gate.attend(self._attended or by_hand or bool(self._servers[run_id].watchers))
+            live.gate.attend(self._attended or bool(self._servers[run_id].watchers))
 
     async def report(self, run_id: str) -> RunReport:
         if run_id not in self.live:
@@ -222,7 +221,7 @@ class Supervisor:
                     server.stop_listening()
                     lock.release()
 
-        server = self._servers[live.run.id] = self._serve(live, self.note_watchers)
+        server = self._servers[live.run.id] = self._serve(live, self._note_watchers)
         live.gate.attended = self._attended
         self.live[live.run.id] = live
         self._drivers[live.run.id] = asyncio.create_task(drive())

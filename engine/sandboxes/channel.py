@@ -29,6 +29,10 @@ class ChannelClosed(Exception):
     """The shell at the other end is gone, stuck, or unable to start commands."""
 
 
+class ChannelSilent(ChannelClosed):
+    """It is stuck: it has not ended, and does not answer."""
+
+
 class Frames:
     """Splits a byte stream into output and marked control lines, however it is chunked."""
 
@@ -160,7 +164,7 @@ class Channel:
             async with asyncio.timeout(_GRACE):
                 return await self._frames.next_line(self._mark, _discard)
         except TimeoutError:
-            raise ChannelClosed("its shell stopped answering") from None
+            raise ChannelSilent("its shell stopped answering") from None
 
     async def _started(self) -> None:
         line = await self._prompt_line()

@@ -34,8 +34,11 @@ class ContainerCli:
 
     async def remove_image(self, image: str) -> None:
         """One that is already gone is no error."""
-        if (await self.call("image", "inspect", "--format={{.Id}}", image)).code == 0:
+        try:
             await self.output("rmi", "--no-prune", image)
+        except SandboxError:
+            if await self.output("images", "--quiet", image):
+                raise
 
     @property
     def no_host_proxy(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from engine import folders
-from engine.concurrency import stop
+from engine.concurrency import started_once, stop
 from engine.errors import SandboxError
 from engine.sandboxes.container_cli import ContainerCli
 from engine.sandboxes.protocol import BackendOptions
@@ -52,9 +52,7 @@ class Images:
 
     async def _once(self, image: str, make: Callable[[], Awaitable[None]]) -> None:
         """Share one piece of work among its waiters. It stops when the last one leaves."""
-        work = self._work.get(image)
-        if work is None or (work.done() and (work.cancelled() or work.exception())):
-            work = self._work[image] = asyncio.ensure_future(make())
+        work = started_once(self._work, image, make)
         self._waiting[image] = self._waiting.get(image, 0) + 1
         try:
             await asyncio.shield(work)

@@ -4,9 +4,9 @@ import asyncio
 import json
 from pathlib import Path
 
-from engine.concurrency import uninterrupted
+from engine.concurrency import started_once, uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.container_cli import find_cli
+from engine.sandboxes.container_cli import ContainerCli, find_cli
 from engine.sandboxes.protocol import Backend, Kept
 from engine.trees import remove_tree, tree_size
 
@@ -16,6 +16,7 @@ _RECORD = "kept.json"
 class KeptFiles:
     def __init__(self, home: Path) -> None:
         self._root = home / "kept"
+        self._clis: dict[str, asyncio.Future[ContainerCli]] = {}
 
     def find(self, attempt_id: str) -> Kept | None:
         """None unless the attempt's files were kept, whole, and have not been freed."""
@@ -48,7 +49,8 @@ class KeptFiles:
     async def discard(self, attempt_id: str) -> None:
         record = self._record(attempt_id)
         if image := record.get("image"):
-            await (await find_cli(record["engine"])).remove_image(image)
+            finding = started_once(self._clis, record["engine"], lambda: find_cli(record["engine"]))
+            await (await uninterrupted(finding)).remove_image(image)
         try:
             await asyncio.to_thread(remove_tree, self._root / attempt_id)
         except OSError as error:

@@ -1,8 +1,7 @@
 """What is kept up as trials change equals what is worked out from the whole run."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from console import words
 from console.board import Board

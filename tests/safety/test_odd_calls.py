@@ -3,8 +3,7 @@
 import json
 import sys
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from engine import Review, ToolCall, ToolResult
 from engine.reflection.actions import Action

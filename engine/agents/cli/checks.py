@@ -8,7 +8,7 @@ from shlex import quote
 from engine.agents.cli.inside import Installed, cannot_run, open_relay
 from engine.agents.protocol import Launch
 from engine.errors import InputError, SandboxError
-from engine.runs.ownership import Owners
+from engine.runs.ownership import Locks
 from engine.sandboxes.registry import SandboxRegistry, new_spec
 from engine.tasks.model import Task
 from engine.text import shorten
@@ -52,7 +52,7 @@ async def try_sandboxes(
     async def try_for(tasks: list[Task]) -> None:
         try:
             async with slots:
-                with Owners(launch.home / "locks").temporary("check") as labels:
+                with Locks(launch.home / "locks").temporary("check") as labels:
                     await _try_one(launch, tasks[0], labels, installed, ask_version)
         except SandboxError as error:
             if not error.transient:

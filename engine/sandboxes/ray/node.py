@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.concurrency import stop, uninterrupted
+from engine.concurrency import started_once, stop, uninterrupted
 from engine.errors import SandboxError
-from engine.sandboxes.channel import ChannelClosed
+from engine.sandboxes.channel import ChannelClosed, ChannelSilent
 from engine.sandboxes.protocol import (
     BackendOptions,
     Connection,
@@ -111,9 +111,7 @@ class Node:
 
     async def _once(self, key: Hashable, make: Callable[[], Awaitable[Any]]) -> Any:
         """Attempts that need the same thing share the work. What failed is tried again."""
-        work = self._work.get(key)
-        if work is None or (work.done() and (work.cancelled() or work.exception())):
-            work = self._work[key] = asyncio.ensure_future(make())
+        work = started_once(self._work, key, make)
         await asyncio.wait([work])
         if work.cancelled():
             raise self._loss()
@@ -200,7 +198,7 @@ class RemoteSandbox(ShellSandbox):
     async def _confirm_alive(self, user: str | None, cause: Exception, folder: str) -> None:
         await super()._confirm_alive(user, cause, folder)
         # Here silence means a stalled network or node. It must not pass for a killed command.
-        if "stopped answering" in str(cause):
+        if isinstance(cause, ChannelSilent):
             raise SandboxLost(f"node {self._node.name} stopped answering", transient=True)
 
     async def _killed_for_memory(self) -> bool:

@@ -1,8 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from engine import AssistantMessage, Entry, ToolCall, UserMessage, audit
 from engine.analysis.audit import audit_call

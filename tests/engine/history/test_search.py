@@ -5,8 +5,7 @@ import random
 import re
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from engine import AssistantMessage, HistoryError, InputError, Note, ToolCall, ToolResult
 from engine.history.terms import Query

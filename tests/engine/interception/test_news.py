@@ -1,8 +1,7 @@
 """Telling the new from the repeated, for agents that do not simply append."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from engine import AssistantMessage, ToolCall
 from engine.interception.news import News

@@ -7,8 +7,7 @@ from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
+from hypothesis import example, given, settings, strategies as st
 
 from engine import AttemptChanged, Engine, InputError
 from engine.events import EventBus

@@ -13,8 +13,7 @@ import pytest
 from engine import Engine, InputError, Note
 from engine.sandboxes import channel
 from engine.sandboxes.protocol import SandboxLost
-from engine.sandboxes.ray import archives, backend
-from engine.sandboxes.ray import cluster as engines_end
+from engine.sandboxes.ray import archives, backend, cluster as engines_end
 from tests.engine.agents.test_cli import USUAL
 from tests.engine.interception.support import configure
 from tests.support.backends import RAY, RAY_DOCKER, Sleeper, fresh, only

@@ -3,8 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from engine.errors import VerifierError
 from engine.scoring.reports import headline_reward, parse_ctrf, parse_rewards
