@@ -1,5 +1,6 @@
 """The command line. Commands import the engine when they run, so that `--help` is quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -70,6 +71,7 @@ def home(
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Imports leave little garbage, and looking for it slows them by 15%.
     try:
         app()
     except Exception as error:

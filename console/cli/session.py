@@ -41,6 +41,9 @@ def query(ask: Callable[[Engine], Awaitable[T]]) -> T:
 
     # What is loaded by now stays to the end. Each full collection would stall the loop to walk it.
     gc.freeze()
+    # Each painted line is dozens of objects that soon die. By default they would be taken for
+    # lasting ones, and bring on full collections. These keep those rare, and the others short.
+    gc.set_threshold(2_000, 3, 30)
     return event_loop.run(main())
 
 
@@ -79,9 +82,6 @@ def _prepare_to_paint() -> None:
     # Screens pace their own repaints. Textual's limit would only make a key wait for its frame.
     os.environ.setdefault("TEXTUAL_FPS", "500")
     importlib.import_module("console.app")  # Now, while there is no run for it to hold up.
-    # Each painted line is dozens of objects that soon die. By default they would be taken for
-    # lasting ones, and bring on full collections. These keep those rare, and the others short.
-    gc.set_threshold(2_000, 3, 30)
     # A busy thread can make the loop wait this long after each system call.
     sys.setswitchinterval(0.001)
 
