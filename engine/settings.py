@@ -1,6 +1,7 @@
 """`config.toml` and the environment. Flags beat environment variables, which beat the file."""
 
 import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,10 +9,13 @@ import platformdirs
 from pydantic import Field
 
 from engine.agent_settings import AgentSettings
+from engine.agents import AGENTS
+from engine.agents.cli.catalog import DEFINITIONS
 from engine.errors import InputError
-from engine.providers.profiles import ProviderSettings, check_base_url
+from engine.providers.profiles import BUILT_IN, ProviderSettings, check_base_url
 from engine.question_options import QuestionOptions
 from engine.reflection.settings import ReflectionSettings
+from engine.sandboxes import BACKENDS
 from engine.scoring.settings import MathSettings
 from engine.spec import RunOptions, RunSpec
 from engine.validation import validate, validate_file
@@ -29,12 +33,23 @@ class Settings(RunOptions):
         defaults = self.model_dump(include=set(RunOptions.model_fields))
         given = {name: value for name, value in flags.items() if value is not None}
         spec = validate(RunSpec, _overlaid(defaults, given), _flag)
+        if spec.name == "latest":
+            raise InputError("--name: 'latest' always means the newest run; choose another")
         if spec.base_url:  # Even a run that calls no model records it.
             try:
                 check_base_url(spec.base_url)
             except ValueError as error:
                 raise InputError(f"--base-url {error}") from None
         return spec
+
+    def choices(self, kind: Literal["agent", "provider", "sandbox"]) -> list[str]:
+        """The names that are built in, and those of `config.toml`."""
+        names = {
+            "agent": (*AGENTS, *DEFINITIONS, *self.agents),
+            "provider": (*BUILT_IN, *self.providers),
+            "sandbox": (*BACKENDS,),
+        }
+        return list(dict.fromkeys(names[kind]))
 
 
 def default_home() -> Path:
@@ -52,12 +67,23 @@ def load_settings(home: Path) -> Settings:
         *(f"reflection_{key}" for key in ReflectionSettings.model_fields),
         *(f"math_{key}" for key in MathSettings.model_fields),
     ]
+    _refuse_misspelt_variables([key for key in keys if key not in _TABLES])
     overrides = {
         key: value
         for key in keys
         if key not in _TABLES and (value := os.environ.get(_variable(key)))
     }
     return validate(Settings, _overlaid(saved.model_dump(exclude_unset=True), overrides), _variable)
+
+
+def _refuse_misspelt_variables(keys: list[str]) -> None:
+    """Only near misses: scripts, and agents in a sandbox, have ROLLDECK_ variables of their own."""
+    known = [*keys, "home"]
+    for name, value in os.environ.items():
+        key = name.removeprefix("ROLLDECK_").lower()
+        unknown = value and name.startswith("ROLLDECK_") and key not in known
+        if unknown and (near := get_close_matches(key, known, n=1, cutoff=0.8)):
+            raise InputError(f"{name}: unknown variable. Did you mean {_variable(near[0])}?")
 
 
 def _overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

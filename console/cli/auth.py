@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from console.cli.help import Command
 from console.cli.options import Json
 
 if TYPE_CHECKING:
@@ -20,20 +21,28 @@ Provider = Annotated[str, typer.Argument(metavar="PROVIDER", help="A provider's 
 
 app = typer.Typer(
     name="auth",
-    help="Log in to providers, and see which are ready.",
+    help="Log in to providers, and see which are ready.\n\n"
+    "\b\nExamples:\n  rolldeck auth status\n  rolldeck auth login acme",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 
 
-@app.command()
+@app.command(cls=Command)
 def login(
     provider: Provider,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Only print the address to open.")
     ] = False,
 ) -> None:
-    """Log in by confirming a code in a browser, on any machine."""
+    """Log in by confirming a code in a browser, on any machine.
+
+    The provider needs an oauth table in config.toml. A key needs no login: set its variable.
+
+    \b
+    Example:
+      rolldeck auth login acme --no-browser
+    """
     from console.cli import output, session
     from console.text import one_line
     from engine import InputError, RolldeckError
@@ -69,9 +78,16 @@ def login(
     output.write([(f"Logged in to {one_line(provider)}. The tokens are in {where}.", "plain")])
 
 
-@app.command()
+@app.command(cls=Command)
 def status(json: Json = False) -> None:
-    """Show which providers are ready, and where their secrets are."""
+    """Show which providers are ready, and where their secrets are.
+
+    No provider is contacted. `rolldeck doctor --model PROVIDER/NAME` tries one.
+
+    \b
+    Example:
+      rolldeck auth status --json
+    """
     from console.cli import output, session
 
     found = session.query(lambda engine: engine.logins())
@@ -81,9 +97,14 @@ def status(json: Json = False) -> None:
         output.print_table(("provider", "method", "ready", "store", "note"), [*map(_row, found)])
 
 
-@app.command()
+@app.command(cls=Command)
 def logout(provider: Provider) -> None:
-    """Delete a provider's saved login."""
+    """Delete a provider's saved login.
+
+    \b
+    Example:
+      rolldeck auth logout acme
+    """
     from console.cli import output, session
     from console.text import one_line
 
@@ -95,7 +116,8 @@ def logout(provider: Provider) -> None:
 def _row(login: "LoginStatus") -> list["Span"]:
     from console import words
 
-    note = login.problem or ""
+    note = login.problem or (f"from {login.variable}" if login.variable else "")
+    note = note.removeprefix(f"provider '{login.provider}' ")  # The row has named it.
     if login.expires_at is not None:
         left = login.expires_at - words.now()
         note = f"token expires in {words.rough_duration(left)}"

@@ -1,16 +1,27 @@
-"""Following a run without the console: a line when an attempt starts, and one when it ends."""
+"""Following a run without the console: lines for starts, ends and trouble."""
 
 import asyncio
 import contextlib
+import time
 
 from console import words
-from console.board import Board
+from console.board import Board, TrialKey, trial_key
 from console.cli import output
 from console.text import Line, clip, one_line
-from engine import Alert, Attempt, AttemptFinished, AttemptStarted, Engine, Event
+from engine import (
+    Alert,
+    Attempt,
+    AttemptChanged,
+    AttemptFinished,
+    AttemptStarted,
+    Engine,
+    Event,
+    Note,
+)
 
 _HEARTBEAT = 60.0
 _BATCH = 0.1
+_BETWEEN_WAITS = 20.0
 
 
 class RunLog:
@@ -19,6 +30,8 @@ class RunLog:
     def __init__(self, engine: Engine, stack: contextlib.AsyncExitStack) -> None:
         self._engine = engine
         self._events = stack.enter_context(engine.subscribe())
+        self._next_wait = 0.0
+        self._unfinished: dict[TrialKey, Attempt] = {}
 
     async def follow(self, run_id: str) -> None:
         """Returns when the run has ended."""
@@ -30,15 +43,54 @@ class RunLog:
         quiet = 0.0
         while not ending.done():
             await asyncio.wait([ending], timeout=_BATCH)
-            events = [each for each in self._events.take() if _is_news(each)]
+            taken = self._events.take()
+            await self._explain_wait(taken, board)
+            events = [each for each in taken if _is_news(each)]
             quiet = 0.0 if events else quiet + _BATCH
             if events or quiet >= _HEARTBEAT:
                 quiet = 0.0
                 await board.catch_up(self._engine)
-                await _write(*(_lines(events, board) if events else [_heartbeat(board)]))
+                await _write(*(self._lines(events, board) if events else [_heartbeat(board)]))
         await ending
         await board.catch_up(self._engine)
-        await _write(*_lines([each for each in self._events.take() if _is_news(each)], board))
+        await _write(*self._lines([each for each in self._events.take() if _is_news(each)], board))
+
+    async def _explain_wait(self, events: list[Event], board: Board) -> None:
+        """Else a server that is down would look like a slow model until the retries ran out."""
+        changed = (each.attempt for each in events if isinstance(each, AttemptChanged))
+        attempt = next((each for each in changed if each.phase == "waiting"), None)
+        if attempt is None or time.monotonic() < self._next_wait:
+            return
+        self._next_wait = time.monotonic() + _BETWEEN_WAITS
+        for entry in (await self._engine.transcript(attempt.id)).entries[-1:]:
+            if isinstance(note := entry.item, Note) and note.level == "warning":
+                cause = clip(one_line(note.text), 300)
+                lead = self._lead(board)
+                await _write([*lead, ("wait   ", "warn"), *_name(attempt, board), (cause, "warn")])
+
+    def _lines(self, events: list[Event], board: Board) -> list[Line]:
+        attempts = (each.attempt for each in events if isinstance(each, AttemptChanged))
+        self._unfinished |= {trial_key(each): each for each in attempts}
+        lines = []
+        for event in events:
+            match event:
+                case AttemptStarted(attempt):
+                    self._unfinished[trial_key(attempt)] = attempt
+                    lines.append([*self._lead(board), ("start  ", "muted"), *_name(attempt, board)])
+                case AttemptFinished(attempt):
+                    self._unfinished.pop(trial_key(attempt), None)
+                    ending = _ending(attempt, board)
+                    lines.append([*self._lead(board), ("finish ", "plain"), *ending])
+                case Alert(text=str(text)):
+                    lines.append([*self._lead(board), (one_line(text), "warn")])
+        return lines
+
+    def _lead(self, board: Board) -> Line:
+        # The board can be ahead of the log. A trial counts once its last line is written.
+        ours = (each for each in self._unfinished.values() if each.run_id == board.run.id)
+        ahead = sum(board.trial_of(each).outcome != "pending" for each in ours)
+        tally = board.tally
+        return _lead(tally.planned - tally.pending - ahead, tally.planned)
 
 
 async def _write(*lines: Line) -> None:
@@ -48,23 +100,6 @@ async def _write(*lines: Line) -> None:
 
 def _is_news(event: Event) -> bool:
     return isinstance(event, AttemptStarted | AttemptFinished | Alert)
-
-
-def _lines(events: list[Event], board: Board) -> list[Line]:
-    tally, lines = board.tally, []
-    # The board may already count all of this batch, so count back to number each line.
-    done = tally.planned - tally.pending - sum(isinstance(e, AttemptFinished) for e in events)
-    for event in events:
-        done += isinstance(event, AttemptFinished)
-        lead = _lead(max(done, 0), tally.planned)
-        match event:
-            case AttemptStarted():
-                lines.append([*lead, ("start  ", "muted"), *_name(event.attempt, board)])
-            case AttemptFinished():
-                lines.append([*lead, ("finish ", "plain"), *_ending(event.attempt, board)])
-            case Alert(text=str(text)):
-                lines.append([*lead, (one_line(text), "warn")])
-    return lines
 
 
 def _lead(done: int, planned: int) -> Line:

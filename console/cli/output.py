@@ -76,6 +76,9 @@ def print_tasks(tasks: Sequence[dict[str, Any]]) -> None:
         ("task", "environment", "cpus", "memory", "agent time", "note"),
         [_task_row(t) for t in tasks],
     )
+    for task in tasks:
+        for warning in task["warnings"]:
+            warn(f"{task['name']}: {warning}")
     blocked = sum(bool(task["unsupported"]) for task in tasks)
     write(
         [(words.plural(len(tasks), "task") + f", {blocked} cannot run" * bool(blocked), "strong")]
@@ -138,12 +141,13 @@ def print_report(report: RunReport) -> None:
             [
                 (f"{mark} {state}", ink),
                 (words.trial_name(attempt, report.run), "plain"),
+                (attempt.id, "muted"),
                 (str(attempt.turns), "plain"),
                 (words.duration(attempt.duration(words.now())), "plain"),
                 (" ".join(notes), "muted"),
             ]
         )
-    print_table(("outcome", "task", "turns", "time", "note"), rows)
+    print_table(("outcome", "task", "attempt", "turns", "time", "note"), rows)
     write([])
     print_summary(report)
 
@@ -173,6 +177,8 @@ def print_summary(report: RunReport) -> None:
         write([(f"tokens: {words.spending(report.usage)}", "muted")])
     if run.pause:
         write([(f"Paused: {one_line(run.pause.message)}", "warn")])
+        if run.pause.reason == "login":
+            write([("Mend its key or login first; `rolldeck auth status` says which.", "muted")])
     if tally.graded < tally.planned and run.status != "running" and not run.imported_from:
         left = words.plural(tally.planned - tally.graded, "trial")
         limit = " --max-cost USD" if run.pause and run.pause.reason == "cost" else ""

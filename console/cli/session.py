@@ -142,7 +142,7 @@ class _Session:
             elif ours or watch or run.status != "running":
                 await self._follow(run_id, log)
             else:
-                output.progress(f"Handed to the live run. `rolldeck attach {run_id}` shows it.")
+                output.progress(f"The run is live elsewhere. `rolldeck attach {run_id}` shows it.")
         await self._stop()
         return await (self._engine.wait(run_id) if ours else self._engine.report(run_id))
 

@@ -147,6 +147,7 @@ class Planner:
         _refuse_if_all(tasks, blocked)
         notices = (
             *(f"{k} will not run: {v}" for k, v in blocked.items()),
+            *_warnings(tasks),
             *(cluster.notices if cluster else ()),
             *_gaps(backend, runnable),
             *ready.notices,
@@ -184,6 +185,11 @@ class Planner:
     async def _backend(
         self, spec: RunSpec, tasks: Sequence[Task], agent: Agent, container_engine: str | None
     ) -> tuple[Backend, str]:
+        if spec.sandbox == "podman":
+            raise InputError(
+                "for Podman, the sandbox is 'docker'. If Docker answers too, "
+                "set ROLLDECK_CONTAINER_ENGINE=podman"
+            )
         if spec.sandbox and spec.sandbox not in BACKENDS:
             raise InputError(f"unknown sandbox '{spec.sandbox}'. {suggest(spec.sandbox, BACKENDS)}")
         options = BackendOptions(
@@ -268,6 +274,14 @@ async def _fetch(backend: Backend, tasks: Sequence[Task], progress: Progress) ->
 
     await asyncio.gather(*map(fetch, alike.values()))
     return failed
+
+
+def _warnings(tasks: Sequence[Task]) -> list[str]:
+    alike = defaultdict(list)
+    for task in tasks:
+        for warning in task.warnings:
+            alike[warning].append(task.name)
+    return [f"{shorten(', '.join(names), 200)}: {warning}" for warning, names in alike.items()]
 
 
 def _gaps(backend: Backend, tasks: Sequence[Task]) -> list[str]:

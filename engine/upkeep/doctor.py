@@ -47,8 +47,9 @@ async def check_sandboxes(supervisor: Supervisor, container_engine: str | None) 
         else:
             remedy = _INSTALL.get(backend.name)
             found.append(Finding(subject=subject, state="note", detail=str(version), remedy=remedy))
+    found = _without_repeats(found)
     if not isolating:
-        detail, remedy = "no sandbox isolates a real model", "Install one of the above."
+        detail, remedy = "no sandbox isolates a real model", "Install bubblewrap, Docker or Podman."
         found.append(Finding(subject="isolation", state="problem", detail=detail, remedy=remedy))
     if left:
         detail, remedy = f"{left} left by an engine that died", "Run `rolldeck gc`."
@@ -56,7 +57,21 @@ async def check_sandboxes(supervisor: Supervisor, container_engine: str | None) 
     return [*found, Finding(subject="orphans", state="ok", detail="none")]
 
 
+def _without_repeats(found: list[Finding]) -> list[Finding]:
+    """Docker and Podman serve one sandbox, which is missing only if both are."""
+    engines = [each for each in found if each.subject == "sandbox docker"]
+    others = [each for each in found if each not in engines]
+    if working := [each for each in engines if each.state == "ok"]:
+        return [*working, *others]
+    causes = (each.detail.removeprefix("no container engine answers: ") for each in engines)
+    return [engines[0].model_copy(update={"detail": "; ".join(causes)}), *others]
+
+
 def check_disks(home: Path) -> Iterator[Finding]:
+    """Where the settings are, and whether there is room for what runs leave."""
+    config = home / "config.toml"
+    detail = str(config) if config.exists() else f"the defaults; yours would go in {config}"
+    yield Finding(subject="settings", state="ok", detail=detail)
     places = {"ROLLDECK_HOME": home, "TMPDIR": Path(tempfile.gettempdir())}
     for variable, folder in places.items():
         free = shutil.disk_usage(folder).free
@@ -74,9 +89,8 @@ def check_logins(logins: Sequence[LoginStatus], wanted: set[str]) -> Iterator[Fi
     for login in logins:
         subject = f"login {login.provider}"
         if login.ready and login.store:
-            yield Finding(
-                subject=subject, state="ok", detail=f"{login.method}, in the {login.store}"
-            )
+            place = login.variable or f"the {login.store}"
+            yield Finding(subject=subject, state="ok", detail=f"{login.method}, in {place}")
         elif not login.ready and login.provider in wanted:
             yield Finding(
                 subject=subject, state="problem", detail="not ready", remedy=login.problem
@@ -108,7 +122,7 @@ async def check_model(providers: Providers, spec: RunSpec) -> Finding:
         seconds = await _greet(providers, spec.model, spec)
     except (RolldeckError, TimeoutError) as error:
         remedies = {
-            AuthError: "Check the key, or log in again with `rolldeck auth login`.",
+            AuthError: "Check the key. For an OAuth provider, run `rolldeck auth login`.",
             QuotaExhausted: "Add credit to the account.",
             Exception: "Check the model's name, the provider's address and key, and the network.",
         }

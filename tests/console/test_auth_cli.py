@@ -68,7 +68,7 @@ async def test_login_status_and_logout(server, home, browser, monkeypatch):
         "problem": None,
     }
     rows = [" ".join(line.split()) for line in table.splitlines()]
-    assert "openai key yes environment" in rows
+    assert "openai key yes environment from OPENAI_API_KEY" in rows
     assert rows[1].startswith("acme oauth yes file token expires in 1")
     for secret in ("sk-secret", tokens["access_token"], tokens["refresh_token"]):
         assert secret not in out + err + listed + table

@@ -9,7 +9,7 @@ import pytest
 from engine import ToolResult
 from tests.support.command import finish, rolldeck, started
 from tests.support.leaks import traces_of
-from tests.support.model_server import shell
+from tests.support.model_server import Raw, shell
 from tests.support.running import items
 
 ORACLE = ("--agent", "oracle", "--sandbox", "process")
@@ -31,6 +31,7 @@ async def test_run_prints_what_show_prints_and_logs_two_lines_an_attempt(tasks):
         "checkpoints": 0,
     }
     assert expected.items() <= ran.json["trials"][1]["attempts"][0].items()
+    assert re.findall(r"\[(\d)/2\] finish", ran.stderr) == ["1", "2"]
     assert (ran.stderr.count("] start "), ran.stderr.count("] finish ")) == (2, 2)
     facts = r"failed turns=1 calls=shell:1 duration=\S+ exit=3 stop=nonzero_exit"
     assert re.search(rf"finish bad \[b .* {facts}", ran.stderr)
@@ -57,6 +58,7 @@ async def test_a_trial_without_a_verdict_exits_1_and_retry_picks_by_outcome(task
         (["--model", "local/m"], "--base-url"),
         (["--agent", "nop", "-n", "0"], "--concurrency: should be greater than or equal to 1"),
         (["--agent", "nop", "--reflection-language", "fr"], "--reflection-language"),
+        (["--agent", "nop", "--sandbox", "podman"], "for Podman, the sandbox is 'docker'"),
     ],
 )
 async def test_bad_input_exits_2_and_records_nothing(tasks, engine, flags, said):
@@ -115,3 +117,20 @@ async def test_after_a_kill_turns_are_kept_and_resume_reaps_the_sandbox(mid_run,
 async def test_alone_and_without_a_terminal_it_lists_runs():
     ran = await rolldeck()
     assert (ran.code, ran.stdout) == (0, "No runs yet. Try `rolldeck demo`.\n")
+
+
+async def test_the_log_says_why_an_attempt_waits(tasks, model):
+    model.respond = lambda _: Raw(503, "Down for repairs", {"Retry-After": "600"})
+    flags = ("--model", "local/m", "--base-url", model.url, "--sandbox", "process")
+    async with started("run", tasks.add(), *flags) as process:
+        line = (await process.stderr.readuntil(b"again in")).decode().splitlines()[-1]
+    assert re.search(r"wait +answer .* HTTP 503: Down for repairs", line)
+
+
+async def test_a_misspelt_key_of_a_task_is_named_in_the_list_and_at_launch(tasks):
+    tasks.add(toml="[agent]\ntimout_sec = 60")
+    said = "warning: answer: task.toml: agent.timout_sec is ignored"
+    assert said in (await rolldeck("tasks", tasks.root)).stderr
+    ran = await rolldeck("run", tasks.root, *ORACLE, "--json")
+    assert (ran.code, said in ran.stderr) == (0, True)
+    assert ran.json["trials"][0]["attempts"][0]["id"] in (await rolldeck("show", "latest")).stdout

@@ -1,8 +1,11 @@
 """config.toml, the environment and flags."""
 
+import re
+
 import pytest
 
 from engine import Engine, InputError
+from tests.support.command import REPOSITORY
 
 
 @pytest.fixture
@@ -108,3 +111,25 @@ def test_a_common_slip_is_explained(settings, content, advice):
     with pytest.raises(InputError) as caught:
         settings(content)
     assert str(caught.value).endswith(advice)
+
+
+def test_a_misspelt_variable_is_refused_and_a_strangers_is_not(settings, monkeypatch):
+    for name in ("ROLLDECK_API_KEY", "ROLLDECK_BASE_URL", "ROLLDECK_TEST_IMAGE"):
+        monkeypatch.setenv(name, "x")
+    assert settings().concurrency == 4
+    monkeypatch.setenv("ROLLDECK_CONCURENCY", "3")
+    with pytest.raises(InputError, match="Did you mean ROLLDECK_CONCURRENCY"):
+        settings()
+
+
+def test_a_run_cannot_take_the_name_latest(settings):
+    with pytest.raises(InputError, match="always means the newest run"):
+        settings().spec(source="tasks", name="latest")
+
+
+def test_every_setting_that_the_manual_shows_is_valid(settings):
+    text = "".join(page.read_text() for page in (REPOSITORY / "docs").glob("*.md"))
+    blocks = re.findall(r"^```toml\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    assert len(blocks) > 5
+    for each in blocks:
+        assert settings(each).model_fields_set

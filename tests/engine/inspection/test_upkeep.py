@@ -97,6 +97,9 @@ async def test_doctor_says_what_to_install_and_to_set(tmp_path):
     assert ran.code == 1
     for said in ("install bubblewrap", "no sandbox isolates", "set OPENAI_API_KEY"):
         assert said in ran.stdout
+    assert ran.stdout.count("sandbox docker") == 1
+    assert "docker is not installed; podman is not installed" in ran.stdout
+    assert "config.toml" in ran.stdout
 
 
 def test_a_kept_copy_never_follows_a_link(tmp_path):
