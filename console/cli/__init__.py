@@ -6,15 +6,18 @@ from typing import Annotated
 
 import typer
 
-from console.cli import analysis, auth, browse, interchange, live, upkeep, work
+from console.cli import analysis, auth, browse, completion, interchange, live, upkeep, work
+from console.cli.help import Command, Root
 
 EXIT_USAGE = 2
 
 app = typer.Typer(
     name="rolldeck",
+    cls=Root,
+    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They print local variables, which can hold keys.
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for _command in (
     work.demo,
@@ -36,9 +39,10 @@ for _command in (
     interchange.export,
     upkeep.doctor,
     upkeep.gc,
+    completion.completion,
 ):
-    app.command()(_command)
-app.command("import")(interchange.import_)
+    app.command(cls=Command)(_command)
+app.command("import", cls=Command)(interchange.import_)
 app.add_typer(auth.app)
 
 
@@ -72,6 +76,8 @@ def home(
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports leave little garbage, and looking for it slows them by 15%.
+    if completion.is_asked():
+        completion.answer(typer.main.get_command(app))
     try:
         app()
     except Exception as error:

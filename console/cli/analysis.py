@@ -14,6 +14,11 @@ def stats(
     """Show scores, their interval, pass@k, flaky tasks and causes.
 
     With several runs, also shows a grid of tasks by run.
+
+    \b
+    Examples:
+      rolldeck stats latest
+      rolldeck stats baseline nightly
     """
     from console.cli import analysis_output, output, session
     from engine import Engine, RunReport, grid, statistics
@@ -36,7 +41,12 @@ def compare(
     b: Annotated[str, Argument(metavar="RUN", help="B: the run to hold against it.")],
     json: Json = False,
 ) -> None:
-    """Say whether two runs differ by more than noise, and where."""
+    """Say whether two runs differ by more than noise, and where.
+
+    \b
+    Example:
+      rolldeck compare baseline nightly
+    """
     from console.cli import analysis_output, output, session
     from engine import Comparison, Engine, compare as compared
 
@@ -55,7 +65,14 @@ def compare(
 
 
 def audit(run: RunName, json: Json = False) -> None:
-    """Flag attempts that looked for the grader or the solution, or wrote a reward."""
+    """Flag attempts that went for the grader, solution or reward.
+
+    A flag never changes a verdict.
+
+    \b
+    Example:
+      rolldeck audit latest
+    """
     from console.cli import analysis_output, output, session
     from engine import Engine, audit as flags_in
 

@@ -19,7 +19,13 @@ def tasks(
     split: q.Split = None,
     json: Json = False,
 ) -> None:
-    """List the tasks in a folder or a question set, and say which cannot run."""
+    """List the tasks of a source, and say which cannot run.
+
+    \b
+    Examples:
+      rolldeck tasks ./tasks
+      rolldeck tasks math.csv --answer-column result --limit 5
+    """
     flags = {k: v for k, v in locals().items() if k not in ("source", "task", "json")}
     from console.cli import output
     from engine import list_tasks
@@ -34,7 +40,12 @@ def tasks(
 
 
 def runs(json: Json = False) -> None:
-    """List runs, newest first."""
+    """List runs, newest first.
+
+    \b
+    Example:
+      rolldeck runs --json
+    """
     from console.cli import output, session
 
     found = session.query(lambda engine: engine.runs())
@@ -45,7 +56,13 @@ def runs(json: Json = False) -> None:
 
 
 def show(run: RunName, json: Json = False) -> None:
-    """Show a run's trials and score."""
+    """Show a run's trials and score.
+
+    \b
+    Examples:
+      rolldeck show latest
+      rolldeck show nightly --json
+    """
     from console.cli import output, session
 
     report = session.query(lambda engine: engine.report(run))

@@ -53,6 +53,11 @@ def import_(
 
     Reads ATIF trajectories, Harbor job and trial folders, verifiers results.jsonl, Inspect .eval
     logs and rolldeck's own JSONL. Importing the same results again adds nothing.
+
+    \b
+    Examples:
+      rolldeck import jobs/nightly
+      rolldeck import logs/gsm8k.eval
     """
     from console import words
     from console.cli import output, session
@@ -88,7 +93,15 @@ def export(
         Option("-o", "--output", metavar="PATH", help="A new file; for atif and harbor, a folder."),
     ],
 ) -> None:
-    """Write a run out for other tools, or as a report. Nothing is overwritten."""
+    """Write a run out for other tools, or as a report.
+
+    Nothing is overwritten.
+
+    \b
+    Examples:
+      rolldeck export nightly --format markdown -o report.md
+      rolldeck export latest --format harbor -o jobs/nightly
+    """
     from console.cli import output, session
     from engine import InputError
 

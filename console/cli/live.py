@@ -17,7 +17,13 @@ def attach(
     headless: Headless = False,
     json: Json = False,
 ) -> None:
-    """Open the console on a live run, from any terminal."""
+    """Open the console on a live run, from any terminal.
+
+    \b
+    Examples:
+      rolldeck attach
+      rolldeck attach nightly --headless
+    """
     from console.cli import session
     from engine import InputError
 
@@ -33,7 +39,15 @@ def attach(
 
 
 def cancel(run: RunName, task: Globs = None, json: Json = False) -> None:
-    """Cancel a live run, or some of its tasks, and wait until they have stopped."""
+    """Cancel a live run, or some of its tasks.
+
+    It waits until they have stopped.
+
+    \b
+    Examples:
+      rolldeck cancel nightly
+      rolldeck cancel nightly --task 'regex-*'
+    """
     import asyncio
 
     from console.cli import output, session
@@ -74,7 +88,17 @@ def steer(
     grade_now: Annotated[bool, Option("--grade-now", help="Stop the agent, and grade it.")] = False,
     json: Json = False,
 ) -> None:
-    """Step in on a live run, or on the running attempts of --task. It is recorded."""
+    """Pause a live run, change its pace, or talk to its agents.
+
+    --message, --kill-command and --grade-now act on the running attempts of --task. Each step is
+    recorded.
+
+    \b
+    Examples:
+      rolldeck steer nightly --pause
+      rolldeck steer nightly -n 8
+      rolldeck steer nightly --task boot-vm --message 'Do not wait for the VM.'
+    """
     from console.cli import output, session
     from engine import InputError
 

@@ -14,14 +14,12 @@ QuestionColumn = Annotated[str | None, _flag("NAME", "The questions' column. Def
 AnswerColumn = Annotated[str | None, _flag("NAME", "The answers' column. Default: detected.")]
 Before = Annotated[str | None, _flag("TEXT", "Put this before each question.")]
 After = Annotated[str | None, _flag("TEXT", "Put this after each question.")]
-DifficultyColumn = Annotated[str | None, _flag("NAME", "The column to filter by.")]
-MinDifficulty = Annotated[float | None, _flag("X", "Keep rows whose difficulty is at least X.")]
-MaxDifficulty = Annotated[float | None, _flag("X", "Keep rows whose difficulty is at most X.")]
+DifficultyColumn = Annotated[str | None, _flag("NAME", "The column for that. Default: detected.")]
+MinDifficulty = Annotated[float | None, _flag("X", "Keep rows of difficulty X or more.")]
+MaxDifficulty = Annotated[float | None, _flag("X", "Keep rows of difficulty X or less.")]
 Subset = Annotated[str | None, _flag("NAME", "The subset of an hf: dataset.")]
-Split = Annotated[str | None, _flag("NAME", "The split of an hf: dataset. Default: test.")]
-MathJudge = Annotated[
-    str | None, _flag("PROVIDER/NAME", "A model to ask when math-verify finds no match.")
-]
+Split = Annotated[str | None, _flag("NAME", "Its split. Default: test.")]
+MathJudge = Annotated[str | None, _flag("MODEL", "Asked when math-verify finds no match.")]
 MathInSandbox = Annotated[
     bool | None,
     Option(

@@ -16,6 +16,11 @@ def doctor(model: Model = None, base_url: BaseUrl = None, json: Json = False) ->
     """Check sandboxes, logins, the model, the disk and orphans.
 
     The model is sent one short request. Exits with 1 if there is a problem.
+
+    \b
+    Examples:
+      rolldeck doctor
+      rolldeck doctor --model openai/gpt-5
     """
     from console import upkeep_lines
     from console.cli import output, session
@@ -36,9 +41,14 @@ def gc(
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first, at a terminal.")] = False,
     json: Json = False,
 ) -> None:
-    """Show and free kept files, and remove the sandboxes of dead engines.
+    """Free kept files, and remove the sandboxes of dead engines.
 
     Transcripts and verdicts stay, and live runs are left alone.
+
+    \b
+    Examples:
+      rolldeck gc --dry-run
+      rolldeck gc nightly --yes
     """
     from typer import confirm
 
@@ -66,10 +76,20 @@ def gc(
     output.write([(ending, "strong")])
 
 
-def shell(attempt: Annotated[str, Argument(metavar="ATTEMPT", help="An attempt's id.")]) -> None:
-    """Open a shell in a running attempt's sandbox, or in a copy of an ended one's kept files.
+def shell(
+    attempt: Annotated[
+        str, Argument(metavar="ATTEMPT", help="An id from `rolldeck show`, or its start.")
+    ],
+) -> None:
+    """Open a shell in an attempt's sandbox.
 
-    With no terminal, it runs the commands on standard input.
+    For an attempt that has ended, it is a copy of the kept files. With no terminal, it runs the
+    commands on standard input.
+
+    \b
+    Examples:
+      rolldeck shell c264bfe6
+      echo 'ls -l' | rolldeck shell c264bfe6
     """
     from console.cli import session
     from console.shell import shell as interactive

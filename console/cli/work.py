@@ -24,7 +24,15 @@ if TYPE_CHECKING:
 
 
 def demo(reflection: Reflection = None, headless: Headless = False, json: Json = False) -> None:
-    """Run small bundled tasks against a scripted model. Needs no key or sandbox."""
+    """Run small bundled tasks against a scripted model.
+
+    It needs no key, network or container engine.
+
+    \b
+    Examples:
+      rolldeck demo
+      rolldeck demo --headless --no-reflection
+    """
     from console.cli import session
     from engine import demo_spec
 
@@ -50,11 +58,9 @@ def run(
     model: Model = None,
     sub_model: Annotated[
         str | None,
-        Option(metavar="PROVIDER/NAME", help="For a CLI agent's sub-calls. Default: --model."),
+        Option(metavar="MODEL", help="The model for sub-calls. Default: --model."),
     ] = None,
-    keep_sub_calls: Annotated[
-        bool | None, Option(help="Keep sub-calls in the transcript. They are always counted.")
-    ] = None,
+    keep_sub_calls: Annotated[bool | None, Option(help="Keep sub-calls in the transcript.")] = None,
     base_url: BaseUrl = None,
     sandbox: Annotated[
         str | None,
@@ -63,14 +69,14 @@ def run(
         ),
     ] = None,
     node_sandbox: Annotated[
-        str | None, Option(metavar="NAME", help="With ray, docker or bubblewrap for its nodes.")
+        str | None, Option(metavar="NAME", help="For ray's nodes: docker or bubblewrap.")
     ] = None,
     build: Annotated[
         bool, Option("--build", help="Build Dockerfiles even where a task names an image.")
     ] = False,
     network: Annotated[
         str | None,
-        Option(metavar="MODE", help="public (default), host or none. Offline tasks stay offline."),
+        Option(metavar="MODE", help="public (default), host or no-network."),
     ] = None,
     pass_env: Annotated[
         list[str] | None,
@@ -84,7 +90,7 @@ def run(
     ] = None,
     task: Globs = None,
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="Default: the source's name.")
+        str | None, Option("--name", metavar="NAME", help="The run's name. Default: the source's.")
     ] = None,
     retries: Annotated[
         int | None, Option(metavar="N", help="Reruns after a transient error. Default 1.")
@@ -103,7 +109,7 @@ def run(
     ] = None,
     reflection: Reflection = None,
     reflection_model: Annotated[
-        str | None, Option(metavar="PROVIDER/NAME", help="The judge. Default: the agent's model.")
+        str | None, Option(metavar="MODEL", help="The judge. Default: the agent's model.")
     ] = None,
     reflection_language: Annotated[
         str | None, Option(metavar="en|zh", help="The language of checkpoints. Default en.")
@@ -149,7 +155,15 @@ def run(
 def resume(
     run: RunName, max_cost: MaxCost = None, headless: Headless = False, json: Json = False
 ) -> None:
-    """Run the trials of a run that have no verdict, or continue a live run that is paused."""
+    """Run the trials that have no verdict.
+
+    It also continues a live run that is paused.
+
+    \b
+    Examples:
+      rolldeck resume latest
+      rolldeck resume nightly --max-cost 50
+    """
     from console.cli import output, session
 
     async def start(engine: "Engine") -> str:
@@ -170,16 +184,24 @@ class Only(StrEnum):
 
 def retry(
     run: RunName,
-    only: Annotated[Only | None, Option(help="Retry one kind of trial.")] = None,
+    only: Annotated[
+        Only | None, Option(metavar="errors|failed", help="Retry one kind of trial.")
+    ] = None,
     task: Globs = None,
     model: Model = None,
     timeout_multiplier: TimeoutMultiplier = None,
     headless: Headless = False,
     json: Json = False,
 ) -> None:
-    """Give each trial that did not pass another attempt. First verdicts keep the score.
+    """Give each trial that did not pass another attempt.
 
-    With another model or timeout, the new verdicts count only in the score after reruns.
+    First verdicts keep the score. With another model or timeout, the new verdicts count only in the
+    score after reruns.
+
+    \b
+    Examples:
+      rolldeck retry latest --only errors
+      rolldeck retry nightly --task 'regex-*' --timeout-multiplier 2
     """
     from console.cli import output, session
 
@@ -208,9 +230,13 @@ def retry(
 def regrade(
     run: RunName, task: Globs = None, headless: Headless = False, json: Json = False
 ) -> None:
-    """Grade kept files again, with the tests as they are now. The agent does not run.
+    """Grade kept files again, with the tests as they are now.
 
-    Each regrade is a new attempt, and earlier verdicts stay.
+    The agent does not run. Each regrade is a new attempt, and earlier verdicts stay.
+
+    \b
+    Example:
+      rolldeck regrade latest --task regex-log
     """
     from console.cli import output, session
 
