@@ -1,6 +1,6 @@
-"""A history of the first format, written by real runs. Every later version must open it whole.
+"""The same real runs in each format of history. Every later version must open them all, whole.
 
-The file is never made anew: it stands for the histories that people already have.
+The files are never made anew: they stand for the histories that people already have.
 """
 
 import shutil
@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 
 from engine import Engine
+from engine.history.schema import MIGRATIONS
 from engine.records import Tally
 from tests.support.running import items, only_attempt
 
-FIXTURE = Path(__file__).with_name("first_format") / "history.db"
 
-
-@pytest.fixture
-async def old(home):
-    shutil.copyfile(FIXTURE, home / "history.db")
+@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+async def old(home, request):
+    stored = Path(__file__).with_name("formats") / f"{request.param}.db"
+    shutil.copyfile(stored, home / "history.db")
     async with Engine(home) as engine:
         yield engine
 
