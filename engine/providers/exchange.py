@@ -105,14 +105,19 @@ async def _read(
 ) -> None:
     if response.status // 100 != 2:
         raise http_failure(response.status, response.headers, await _body(response))
-    if "json" in response.headers.get("content-type", ""):
+    if "json" in response.content_type:
         reader.take_whole(_parse(await _body(response)))
         return
-    parser = EventParser()
+    parser, any_event = EventParser(), False
     async for chunk in _chunks(response, MAX_REPLY):
         if _deliver(parser.feed(chunk), reader):
+            any_event = True
             heard()
-    _deliver(parser.finish(), reader)
+    any_event |= _deliver(parser.finish(), reader)
+    # The type alone will not do: some small servers leave it on a stream of events.
+    if not any_event and response.content_type == "text/html":
+        cause = "the reply is a web page, not a model's; check the provider's base_url"
+        raise ProviderError(cause, transient=True)
 
 
 def _deliver(events: list[str], reader: ReplyReader) -> bool:
