@@ -14,7 +14,8 @@ from engine.events import (
 )
 from engine.facade import Engine
 from engine.messages import Entry, Transcript
-from engine.records import Attempt, Run, RunReport, RunSummary, Tally, Trial
+from engine.records import Attempt, Trial
+from engine.reports import Run, RunReport, RunSummary, Tally
 from engine.spec import RunSpec
 
 # isort: split
@@ -52,10 +53,10 @@ from engine.providers.meter import ProviderStatus as ProviderStatus
 from engine.records import (
     AttemptError as AttemptError,
     Checkpoint as Checkpoint,
-    Pause as Pause,
     TestResult as TestResult,
     Verification as Verification,
 )
+from engine.reports import Pause as Pause
 from engine.tasks import list_tasks as list_tasks
 from engine.upkeep.doctor import Finding as Finding
 from engine.upkeep.leftovers import Leftover as Leftover

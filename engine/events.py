@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from engine.messages import Frozen
-from engine.records import Attempt, Run, Trial
+from engine.records import Attempt, Trial
+from engine.reports import Run
 
 
 @dataclass(frozen=True)

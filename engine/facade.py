@@ -25,21 +25,17 @@ from engine.messages import Transcript
 from engine.providers.catalog import Providers
 from engine.providers.meter import ProviderStatus
 from engine.records import (
-    VERDICTS,
     Attempt,
     Intervention,
     InterventionKind,
     Overrides,
-    Pause,
-    Run,
-    RunReport,
-    RunSummary,
-    TaskRef,
     Trial,
     Verification,
 )
+from engine.reports import Pause, Run, RunReport, RunSummary, TaskRef
 from engine.runs.attempt import AttemptRunner
 from engine.runs.plan import Planner, Progress
+from engine.runs.reruns import overrides_of, to_regrade, unfinished
 from engine.runs.scheduler import LiveRun
 from engine.runs.supervisor import Supervisor
 from engine.settings import default_home, load_settings
@@ -115,16 +111,10 @@ class Engine:
     ) -> list[Attempt]:
         """Give each trial another attempt, ahead of the queue, with these settings changed."""
         record = (await self.report(run)).run
-        asked = self.settings.spec(source="", model=model, timeout_multiplier=timeout_multiplier)
-        given = {"model": model, "timeout_multiplier": timeout_multiplier}
-        changed = {
-            name: getattr(asked, name)
-            for name, value in given.items()
-            if value is not None and getattr(asked, name) != getattr(record.spec, name)
-        }
-        if "model" in changed and not record.spec.model:
-            raise InputError(f"the {record.spec.agent} agent uses no model")
-        overrides = Overrides(**changed) if changed else None
+        asked = {"model": model, "timeout_multiplier": timeout_multiplier}
+        checked = self.settings.spec(source="", **asked)
+        given = {name: getattr(checked, name) for name, value in asked.items() if value is not None}
+        overrides = overrides_of(record.spec, Overrides(**given))
         return await self._runs.enqueue(record.id, trials, "retry", progress, overrides=overrides)
 
     @owners_command
@@ -133,9 +123,7 @@ class Engine:
     ) -> list[Attempt]:
         """Run the trials that have no verdict, lifting a pause, with a new cost limit if given."""
         report, limit = await self.report(run), self._checked(max_cost)
-        trials = [
-            trial for trial in report.trials if not trial.counted or trial.outcome == "pending"
-        ]
+        trials = list(filter(unfinished, report.trials))
         if (live := self._runs.live.get(report.run.id)) and live.accepting:
             trials = [trial for trial in trials if trial.outcome != "pending"]
             if live.gate.pause or limit:
@@ -148,10 +136,7 @@ class Engine:
     ) -> list[Attempt]:
         """Grade kept files with the tests as they are now: these trials', or all that are kept."""
         report = await self.report(run)
-        asked = {(each.task, each.repeat) for each in (report.trials if trials is None else trials)}
-        found = [t for t in report.trials if (t.task, t.repeat) in asked and self._regradable(t)]
-        if trials and not found:
-            raise InputError(f"no files are kept of the last graded attempt of {trials[0].task}")
+        found = to_regrade(report, trials, self._runs.kept)
         return await self._runs.enqueue(report.run.id, found, "regrade", progress)
 
     # Steering a live run
@@ -368,15 +353,6 @@ class Engine:
         if live is None:
             raise InputError(f"run {run} is not live")
         return live
-
-    def _regradable(self, trial: Trial) -> bool:
-        """An older attempt's files will not do: their verdict would displace a later one."""
-        for attempt in reversed(trial.attempts):
-            if self._runs.kept.find(attempt.files_of or attempt.id):
-                return trial.outcome != "pending"
-            if attempt.outcome in VERDICTS:
-                break
-        return False
 
     def _at_work(self, attempt_id: str) -> AttemptRunner:
         runner = self._runs.runner(attempt_id)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from engine.records import Attempt, Outcome, RunReport, Trial
+from engine.records import Attempt, Outcome, Trial
+from engine.reports import RunReport
 from engine.text import shorten
 
 _STOPS = {

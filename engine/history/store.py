@@ -1,6 +1,7 @@
 """Records in and out of the database."""
 
 import asyncio
+import difflib
 import itertools
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -17,7 +18,8 @@ from engine.history.packing import pack, unpack
 from engine.history.search import SearchHit, find, index_rows
 from engine.history.writer import Statement, Writer
 from engine.messages import Entry
-from engine.records import Attempt, Run, RunReport, RunSummary, Tally, TaskRef, Trial, Verification
+from engine.records import Attempt, Trial, Verification
+from engine.reports import Run, RunReport, RunSummary, Tally, TaskRef
 from engine.text import well_formed
 
 T = TypeVar("T")
@@ -139,7 +141,10 @@ class History:
             raise InputError(f"more than one run starts with '{reference}'")
         if reference == "latest":
             raise InputError("there are no runs yet; try `rolldeck demo`")
-        raise InputError(f"no run has the id or name '{reference}'; `rolldeck runs` lists them")
+        names = [row[0] for row in await self._rows("SELECT DISTINCT name FROM runs")]
+        alike = difflib.get_close_matches(reference, [*names, "latest"], n=1)
+        advice = f"did you mean '{alike[0]}'?" if alike else "`rolldeck runs` lists them"
+        raise InputError(f"no run has the id or name '{reference}'; {advice}")
 
     async def report(self, run_id: str) -> RunReport:
         ((record,),) = await self._rows("SELECT record FROM runs WHERE id = ?", run_id)

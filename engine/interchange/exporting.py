@@ -18,7 +18,8 @@ from engine.interchange import harbor_writer, tables
 from engine.interchange.atif_writer import trajectory
 from engine.interchange.harbor_reader import OTHER_ATTEMPTS, TRAJECTORY
 from engine.interchange.native import Native
-from engine.records import Attempt, RunReport, Trial
+from engine.records import Attempt, Trial
+from engine.reports import RunReport
 from engine.text import suggest
 
 Pieces = AsyncIterator[tuple[str, bytes]]

@@ -13,15 +13,8 @@ from engine.errors import ErrorKind, InputError, VerifierError
 from engine.history.store import WholeAttempt, WholeRun
 from engine.interchange.conversation import Conversation
 from engine.messages import AssistantMessage, SubCall, Usage
-from engine.records import (
-    VERDICTS,
-    Attempt,
-    AttemptError,
-    Intervention,
-    Run,
-    RunStatus,
-    Verification,
-)
+from engine.records import VERDICTS, Attempt, AttemptError, Intervention, Verification
+from engine.reports import Run, RunStatus
 from engine.scoring.reports import headline_reward
 from engine.spec import RunSpec
 from engine.text import shorten

@@ -12,7 +12,8 @@ from engine.interchange.harbor_models import CANCELLED, TIMED_OUT
 from engine.interchange.harbor_reader import trial_id
 from engine.interchange.native import Native
 from engine.messages import Usage
-from engine.records import VERDICTS, Attempt, Run, RunReport, TaskRef, Trial
+from engine.records import VERDICTS, Attempt, Trial
+from engine.reports import Run, RunReport, TaskRef
 
 # Harbor's nearest names. A trial with one of these is written without a reward.
 _EXCEPTIONS: dict[ErrorKind, str] = {

@@ -13,7 +13,7 @@ from engine.interchange.found import FoundRun, assemble
 from engine.interchange.native import Native, native_runs
 from engine.interchange.source import Source, checked, inside, opened
 from engine.messages import Frozen
-from engine.records import RunReport
+from engine.reports import RunReport
 
 _KNOWN = (
     "rolldeck imports ATIF trajectories, Harbor job and trial folders, verifiers results.jsonl, "

@@ -27,7 +27,8 @@ from engine.interchange.found import (
 from engine.interchange.inspect_models import Event, Header, Messages, Sample
 from engine.interchange.source import Source, checked, opened
 from engine.messages import AssistantMessage, Note, ToolResult
-from engine.records import RunStatus, Verification
+from engine.records import Verification
+from engine.reports import RunStatus
 
 # Current logs are compressed with Zstandard, and older ones with Deflate.
 if sys.version_info >= (3, 14):

@@ -10,7 +10,8 @@ from engine.history.store import WholeAttempt
 from engine.interchange.found import MOST_TRIALS, FoundRun
 from engine.interchange.source import LAST_MOMENT, Count, Moment
 from engine.messages import Entry
-from engine.records import VERDICTS, Attempt, Intervention, Run, RunStatus, Verification
+from engine.records import VERDICTS, Attempt, Intervention, Verification
+from engine.reports import Run, RunStatus
 from engine.text import Text
 
 # What names a sandbox or a path stays behind: no file may point a command at one on this machine.

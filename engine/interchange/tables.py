@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 
 from engine.interchange.atif_writer import iso
 from engine.interchange.harbor_writer import counted
-from engine.records import Attempt, RunReport, Trial
+from engine.records import Attempt, Trial
+from engine.reports import RunReport
 from engine.text import shorten
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")

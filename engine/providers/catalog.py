@@ -14,7 +14,7 @@ from engine.providers.profiles import (
     refuse_misspelt_tables,
 )
 from engine.providers.protocol import Provider
-from engine.records import ProviderFacts
+from engine.reports import ProviderFacts
 from engine.spec import RunSpec
 
 if TYPE_CHECKING:

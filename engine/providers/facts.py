@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pydantic import JsonValue
 
 from engine.providers.profiles import ProviderSettings
-from engine.records import ProviderFacts
+from engine.reports import ProviderFacts
 
 _PLAIN = {
     *("base_url", "api", "images", "max_tokens", "max_tokens_field"),

@@ -16,7 +16,8 @@ from engine.errors import ErrorKind, Fault, HistoryError, ProviderError, Sandbox
 from engine.events import Event
 from engine.history.store import History
 from engine.messages import AssistantMessage
-from engine.records import Attempt, AttemptError, Phase, TaskRef
+from engine.records import Attempt, AttemptError, Phase
+from engine.reports import TaskRef
 from engine.runs.controls import Controls
 from engine.runs.environment import furnish, gather_artifacts, untouched_sandbox
 from engine.runs.fairness import require_as_launched, undisturbed

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine import folders
 from engine.errors import InputError
-from engine.records import ProviderFacts, TaskRef
+from engine.reports import ProviderFacts, TaskRef
 from engine.text import shorten
 
 _ADVICE = "Results would not be comparable; undo the changes, or start a new run"

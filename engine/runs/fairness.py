@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from engine.errors import Fault, InputError, SandboxError, VerifierError
-from engine.records import TaskRef
+from engine.reports import TaskRef
 from engine.runs.changes import changed_under
 from engine.sandboxes.protocol import KILLED, SandboxLost, Site
 from engine.scoring.protocol import Grade

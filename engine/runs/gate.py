@@ -7,7 +7,8 @@ from contextlib import asynccontextmanager
 from engine.errors import AuthError, Fault, ProviderError
 from engine.messages import AssistantMessage
 from engine.providers.protocol import Listener, Model, Provider, QuotaExhausted, Request, Verbatim
-from engine.records import Attempt, Pause
+from engine.records import Attempt
+from engine.reports import Pause
 
 Ready = Callable[[], Awaitable[None]]
 

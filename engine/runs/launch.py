@@ -9,7 +9,8 @@ from pathlib import Path
 
 from engine import folders
 from engine.errors import InputError
-from engine.records import Attempt, Origin, Overrides, Run, RunReport, TaskRef, Trial
+from engine.records import Attempt, Origin, Overrides, Trial
+from engine.reports import Run, RunReport, TaskRef
 from engine.runs.plan import Plan
 from engine.sandboxes.kept import KeptFiles
 from engine.spec import RunSpec

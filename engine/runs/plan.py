@@ -15,8 +15,9 @@ from engine.errors import InputError, SandboxError
 from engine.providers.catalog import SCRIPTED, Providers
 from engine.providers.protocol import Provider
 from engine.question_options import HUB
-from engine.records import Attempt, Overrides, ProviderFacts
+from engine.records import Attempt, Overrides
 from engine.reflection.settings import ReflectionSettings
+from engine.reports import ProviderFacts
 from engine.runs.open_files import allow_files_for
 from engine.sandboxes import BACKENDS
 from engine.sandboxes.protocol import Backend, BackendOptions, Spreading

@@ -21,22 +21,15 @@ from engine.events import (
     RunNews,
 )
 from engine.providers.meter import ProviderStatus
-from engine.records import (
-    Attempt,
-    Intervention,
-    Origin,
-    Overrides,
-    RunReport,
-    RunStatus,
-    TaskRef,
-    Trial,
-)
+from engine.records import Attempt, Intervention, Origin, Overrides, Trial
+from engine.reports import RunReport, RunStatus, TaskRef
 from engine.runs.attempt import AttemptRunner, Facilities, StopReason
 from engine.runs.gate import Gate
 from engine.runs.launch import next_attempt
 from engine.runs.open_files import allow_files_for
 from engine.runs.plan import Plan, Variant
 from engine.runs.recorder import Recorder
+from engine.runs.reruns import unfinished
 
 _BETWEEN_STARTS = 0.005
 """Starting a sandbox holds the loop for some milliseconds, and hundreds at once would stall it."""
@@ -107,7 +100,7 @@ class LiveRun:
                 raise InputError(f"{latest.task} is still {state}")
         if origin == "resume":
             # They were chosen before the run was taken, and may have reached a verdict since.
-            current = {key: None for key in current if _unfinished(self._trials[key])}
+            current = {key: None for key in current if unfinished(self._trials[key])}
         kept = self._facilities.kept
         return [next_attempt(self._trials[key], origin, overrides, kept) for key in current]
 
@@ -302,7 +295,3 @@ class LiveRun:
 def _compact(attempt: Attempt) -> Attempt:
     """Pydantic's note of which fields were set is half of what a finished trial would hold."""
     return Attempt.model_construct(_EVERY_FIELD, **vars(attempt))
-
-
-def _unfinished(trial: Trial) -> bool:
-    return not trial.counted or trial.outcome == "pending"

@@ -12,7 +12,8 @@ from filelock import BaseFileLock
 from engine.errors import InputError
 from engine.events import Event
 from engine.history.store import History
-from engine.records import Attempt, Origin, Overrides, Run, RunReport, Trial
+from engine.records import Attempt, Origin, Overrides, Trial
+from engine.reports import Run, RunReport
 from engine.runs.attempt import AttemptRunner, Facilities
 from engine.runs.changes import refuse_changed_providers, refuse_changed_tasks
 from engine.runs.launch import first_report, references, reload_tasks

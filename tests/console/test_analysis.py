@@ -13,7 +13,7 @@ from console.screens.compare import CompareScreen
 from console.screens.statistics import StatisticsScreen
 from engine import AttemptError, Engine
 from engine.history.store import History
-from engine.records import TaskRef
+from engine.reports import TaskRef
 from tests.support.command import rolldeck
 from tests.support.model_server import shell
 from tests.support.reports import report

@@ -10,7 +10,7 @@ import pytest
 
 from engine import Engine
 from engine.history.schema import MIGRATIONS
-from engine.records import Tally
+from engine.reports import Tally
 from tests.support.running import items, only_attempt
 
 

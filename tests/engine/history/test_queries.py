@@ -83,3 +83,9 @@ async def test_a_transcript_starts_where_a_slice_would(history, start):
     await add_items(history, other, *map(said, "uvwxyz"))
     entries = await history.entries(first.id, start)
     assert "".join(each.item.text for each in entries) == "abc"[start:]
+
+
+async def test_a_mistyped_name_is_answered_with_the_near_one(history):
+    await add_run(history, "r1")
+    with pytest.raises(InputError, match="did you mean 'latest'"):
+        await history.resolve("lastest")
