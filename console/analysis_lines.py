@@ -127,4 +127,8 @@ def difference_lines(found: Comparison, width: int) -> list[Line]:
 def _value(value: Any) -> str:
     if value is None:
         return "not set"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_value, value)) or "none"
     return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -1,16 +1,18 @@
 """The Textual application: the way between screens. Runs belong to the engine, not to it."""
 
+import asyncio
+import os
 import traceback
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar, Literal
 
 from rich.text import Text
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from console import upkeep_lines, words
+from console import themes, upkeep_lines, words
 from console.screens import forms
 from console.screens.audit import choose_flag
 from console.screens.base import EngineScreen
@@ -26,9 +28,8 @@ from console.text import printable
 from engine import Engine, Run, RunSummary
 
 
-class RolldeckApp(App[Literal["done", "stop", "detach"]]):
+class RolldeckApp(themes.StyledApp[Literal["done", "stop", "detach"]]):
     TITLE = "rolldeck"
-    CSS_PATH = "app.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", show=False, priority=True)]
 
     def __init__(self, engine: Engine, run_id: str | None = None) -> None:
@@ -37,8 +38,18 @@ class RolldeckApp(App[Literal["done", "stop", "detach"]]):
         self._engine = engine
         self._run_id = run_id
         self._history = HistoryScreen(engine)
+        saved = themes.saved_theme(engine.home)
+        if saved and saved in self.available_themes and not os.environ.get("TEXTUAL_THEME"):
+            self.theme = saved
+
+    async def _keep_theme(self, name: str) -> None:
+        try:
+            await asyncio.to_thread(themes.save_theme, self._engine.home, name)
+        except OSError as error:
+            self._history.tell(f"The theme will not be remembered: {error}", problem=True)
 
     async def on_mount(self) -> None:
+        self.watch(self, "theme", self._keep_theme, init=False)
         with self.batch_update():  # History is not painted only to be covered.
             await self.push_screen(self._history)
             if self._run_id:
@@ -48,7 +59,9 @@ class RolldeckApp(App[Literal["done", "stop", "detach"]]):
         for _, binding in screen.sections() if isinstance(screen, EngineScreen) else ():
             title = f"{binding.description.capitalize()}  ({self.get_key_display(binding)})"
             yield SystemCommand(title, binding.tooltip, partial(screen.run_action, binding.action))
-        yield SystemCommand("Theme", "Change the colours", self.action_change_theme)
+        yield SystemCommand(
+            "Theme", "Choose dark or light colours, and keep them", self.action_change_theme
+        )
 
     def open_run(self, run_id: str, spot: Spot | None = None) -> None:
         self.push_screen(RunScreen(self._engine, run_id, spot))

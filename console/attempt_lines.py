@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from console import words
 from console.text import Line, paragraph
+from console.trial_order import trouble
 from engine import Attempt, Entry, Note, Run, TestResult, Trial, Verification
 
 
@@ -11,7 +12,11 @@ def verdict(attempt: Attempt, width: int) -> list[Line]:
     mark, ink = words.MARKS[words.state(attempt)]
     detail = words.result(attempt)
     if attempt.outcome == "pending":
-        return [[(f"{mark} {detail}", ink)]]
+        if attempt.phase == "waiting":
+            detail = "waiting for the provider, or for a pause to end"
+        if trouble(attempt, words.now()):
+            mark, ink = words.MARKS["trouble"]
+        return paragraph(detail, ink, width, (f"{mark} ", ink))
     text = attempt.outcome if detail in ("", attempt.outcome) else f"{attempt.outcome} · {detail}"
     return paragraph(text, ink, width, (f"{mark} ", ink))
 
@@ -57,11 +62,26 @@ def log(run: Run, attempt: Attempt, entries: Sequence[Entry], width: int) -> lis
     return lines or [[("Nothing is logged yet.", "muted")]]
 
 
+def _facts(attempt: Attempt) -> str:
+    work = [
+        f"{words.plural(attempt.turns, 'turn')} in {words.duration(attempt.duration(words.now()))}",
+        f"waited {words.duration(attempt.waited_seconds)}" if attempt.waited_seconds else "",
+        words.plural(attempt.checkpoints, "checkpoint") if attempt.checkpoints else "",
+        "" if attempt.reward is None else f"reward {attempt.reward:g}",
+        "" if attempt.exit_code is None else f"exit {attempt.exit_code}",
+        f"on {attempt.node}" if attempt.node else "",
+    ]
+    calls = ", ".join(f"{name} ×{count}" for name, count in sorted(attempt.tool_calls.items()))
+    return (
+        " · ".join(filter(None, work)) + f"\ncalls: {calls}" * bool(calls) + f"\nid: {attempt.id}"
+    )
+
+
 def attempts(trial: Trial, shown: Attempt, width: int) -> list[Line]:
-    lines: list[Line] = []
+    lines = paragraph(trial.task, "plain", width)  # Elsewhere a long name is cut.
     for attempt in trial.attempts:
         started = f" · {words.clock_time(attempt.started_at)}" if attempt.started_at else ""
-        facts = f"{words.attempt_facts(attempt, words.now())} id={attempt.id}"
+        facts = _facts(attempt)
         if attempt.overrides:
             changed = attempt.overrides.model_dump(exclude_none=True).items()
             facts += "\nnot in the headline score: " + ", ".join(f"{k} {v}" for k, v in changed)

@@ -32,6 +32,8 @@ class Board:
         """Attempts that have started and have no outcome yet, by their trial's position."""
         self.checkpoints: list[tuple[Attempt, Checkpoint]] = []
         """Oldest first."""
+        self.flagged = 0
+        """How many trials have an audit flag on their latest attempt."""
         self._run_id = run_id
         self._on_trial = on_trial
         self._mark = ""
@@ -107,6 +109,7 @@ class Board:
         for name in trial.tallied_as:
             self._counts[name] += sign
         latest = trial.latest
+        self.flagged += sign * bool(latest.flags)
         if latest.outcome in ("passed", "failed"):
             seconds = latest.duration(latest.active_at or latest.started_at or 0)
             self._time_of_verdicts += sign * round(seconds * _MILLIONTHS)

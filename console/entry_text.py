@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from engine import AssistantMessage, Entry, Review, ToolCall, ToolResult
+from engine import AssistantMessage, Entry, Review, SubCall, ToolCall, ToolResult
 
 
 def _call_text(call: ToolCall) -> str:
@@ -11,7 +11,12 @@ def _call_text(call: ToolCall) -> str:
 
 
 def text_of(entry: Entry) -> str:
-    item = entry.item
+    return _text(entry.item)
+
+
+def _text(item: object) -> str:
+    if isinstance(item, SubCall):
+        return "\n".join(filter(None, map(_text, (*item.asked, item.reply))))
     if isinstance(item, AssistantMessage):
         parts = [item.reasoning or "", item.text, *map(_call_text, item.tool_calls)]
         return "\n".join(filter(None, parts))

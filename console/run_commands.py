@@ -8,6 +8,7 @@ from console.screens.dialogs import Ask
 from console.screens.form import Field, Form, Values
 from console.screens.sandbox import SandboxScreen
 from console.shell import open_shell
+from console.text import shorten
 from engine import Attempt, InputError, RunReport, Trial
 
 if TYPE_CHECKING:
@@ -124,20 +125,22 @@ class RunCommands:
                 self._screen.tell("The agent reads it before its next turn.")
 
             field = Field("text", "", "it is recorded, and marks the attempt")
-            self._screen.app.push_screen(Form(f"Tell {attempt.task}", "send", [field], deliver))
+            self._screen.app.push_screen(
+                Form(f"Tell {_named([attempt])}", "send", [field], deliver)
+            )
 
     def kill(self) -> None:
         if attempt := self._running():
             detail = "Whatever it has not saved is lost. The agent is told, and goes on."
             question = Ask(
-                f"Kill the command that {attempt.task} is running?", detail, {"y": "kill it"}
+                f"Kill the command that {_named([attempt])} is running?", detail, {"y": "kill it"}
             )
             self._ask(question, lambda _: self._engine.kill_command(attempt.id))
 
     def finish(self) -> None:
         if attempt := self._running():
             detail = "The agent loses the rest of its time, and the verdict counts in the score."
-            question = Ask(f"Stop {attempt.task} and grade it now?", detail, {"y": "grade it"})
+            question = Ask(f"Stop {_named([attempt])} and grade it now?", detail, {"y": "grade it"})
             self._ask(question, lambda _: self._engine.grade_now(attempt.id))
 
     def inspect(self) -> None:
@@ -181,4 +184,4 @@ class RunCommands:
 
 
 def _named(trials: Sequence[Trial] | Sequence[Attempt]) -> str:
-    return trials[0].task if len(trials) == 1 else words.plural(len(trials), "trial")
+    return shorten(trials[0].task, 32) if len(trials) == 1 else words.plural(len(trials), "trial")

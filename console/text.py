@@ -52,6 +52,15 @@ def clip(text: str, width: int) -> str:
     return set_cell_size(text, width - 1) + "…" if width > 0 else ""
 
 
+def shorten(name: str, width: int) -> str:
+    """A task's name, cut in the middle: those of one suite often differ only at the end."""
+    name = one_line(name)
+    if cell_len(name) <= width or width < 5:
+        return clip(name, width)
+    end = set_cell_size(name[::-1], width // 2).rstrip()[::-1]
+    return clip(name, width - cell_len(end)) + end
+
+
 def cell(text: str, width: int, *, right: bool = False) -> str:
     """Outside text as exactly `width` cells of one line."""
     shown = clip(one_line(text), width)
@@ -88,10 +97,10 @@ def _break(line: str, width: int) -> list[str]:
             lines[-1] += word
             used += size
         elif bare := word.lstrip():
-            if cell_len(bare) > width or not used:
+            if not used or (cell_len(bare) > width and used + 1 < width):
                 lines[-1:] = chop_cells(lines[-1] + word, width)
             else:
-                lines.append(bare)
+                lines += chop_cells(bare, width)
             used = cell_len(lines[-1])
     return lines
 

@@ -136,8 +136,10 @@ def actor(run: Run) -> str:
     return model if agent == "builtin" else f"{agent} {model}"
 
 
-def counts(tally: Tally, running: int = 0, *, placing: int = 0, brief: bool = False) -> Line:
-    """Passed and failed always; the rest when there are any."""
+def counts(
+    tally: Tally, running: int = 0, *, placing: int = 0, troubled: int = 0, brief: bool = False
+) -> Line:
+    """Passed and failed always; the rest when there are any. `running` includes `troubled`."""
     placing = 0 if brief else placing  # It has the mark of the queued, and only words set it apart.
     waiting = tally.pending - running - placing
     parts = [
@@ -149,7 +151,7 @@ def counts(tally: Tally, running: int = 0, *, placing: int = 0, brief: bool = Fa
         ("queued", f"{placing:,} waiting for room", placing),
         ("queued", f"{waiting:,} queued", waiting),
     ]
-    line: Line = []
+    line: Line = [(f"▲ {troubled:,} in trouble  ", "warn")] if troubled else []
     for name, text, shown in parts:
         if shown:
             line += [MARKS[name], (f" {text.split()[0] if brief else text}  ", "plain")]

@@ -3,9 +3,6 @@
 import time
 from collections.abc import Sequence
 
-from textual.content import Content
-from textual.widgets import Static
-
 from console.screens.base import TICK, EngineScreen, key
 from console.text import Line
 from console.widgets.lines import LineView
@@ -29,11 +26,6 @@ class AnalysisScreen(EngineScreen):
 
     DEFAULT_CSS = """
     AnalysisScreen {
-        .pane {
-            border: round $foreground 30%;
-            border-title-color: $foreground;
-            &:focus, &:focus-within { border: round $primary; border-title-style: bold; }
-        }
         Caption { height: 0; padding: 0 1; scrollbar-size-vertical: 0; }
     }
     """
@@ -57,10 +49,6 @@ class AnalysisScreen(EngineScreen):
         changing = any(run.status == "running" or run.id in live for run in self._runs)
         if changing and self.is_active and time.monotonic() - self._loaded_at >= TICK:
             await self.load()
-
-    def heading(self, name: str) -> Static:
-        title = Content.assemble(("rolldeck", "$text-accent"), (" ▸ ", "dim"), (name, "bold"))
-        return Static(title, id="title")
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)

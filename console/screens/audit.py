@@ -5,7 +5,7 @@ from collections.abc import Callable
 from console.screens.base import EngineScreen
 from console.screens.dialogs import Pick
 from console.screens.run import Spot
-from console.text import Line, cell
+from console.text import Line, cell, shorten
 from engine import Attempt, Flag
 
 
@@ -28,8 +28,9 @@ async def choose_flag(screen: EngineScreen, run_id: str, show: Callable[[Spot], 
 
 def _row(found: tuple[Attempt, Flag], width: int) -> Line:
     attempt, flag = found
+    name = max(width // 4, 18)
     return [
-        (cell(attempt.task, 18) + f" turn {flag.turn:<4}", "plain"),
+        (cell(shorten(attempt.task, name), name) + f" turn {flag.turn:<4}", "plain"),
         (cell(flag.label, 24), "warn"),
-        (cell(flag.evidence, width - 52), "muted"),
+        (cell(flag.evidence, width - name - 34), "muted"),
     ]

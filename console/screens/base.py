@@ -5,11 +5,13 @@ from collections.abc import Awaitable, Iterator
 from typing import Any, ClassVar
 
 from textual.binding import Binding, BindingType
+from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import Footer, Input
+from textual.widgets import Input, Static
 
 from console.screens.dialogs import help_page
 from console.text import printable
+from console.widgets.key_bar import KeyBar
 from engine import Engine, Event, RolldeckError
 
 FRAME = 0.05
@@ -30,14 +32,29 @@ def key(
     return Binding(keys, action, label, show=show, key_display=shown_as, tooltip=tooltip, id=action)
 
 
+def title(name: str, detail: str = "") -> Content:
+    return Content.assemble(
+        ("rolldeck", "$text-primary"), (" ▸ ", "$text-quiet"), (name, "bold"), detail
+    )
+
+
 HELP = key("question_mark", "help", "help", "Show the keys")
 QUIT = key("q", "app.quit", "quit", "Quit; asks first if a run is live")
 BACK = key("escape", "leave", "back", "Go back")
 
 
+class FilterBox(Input):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "submit", "keep the filter"),
+        Binding("escape", "screen.clear_filter", "clear it"),
+    ]
+
+
 class EngineScreen(Screen[None]):
     SECTION = "Anywhere"
     """The heading in the help of the keys that this class binds."""
+    WHEN_WIDE: ClassVar[tuple[str, ...]] = ()
+    """The keys that a narrow screen's footer leaves out."""
     BINDINGS: ClassVar[list[BindingType]] = [
         key("L", "app.launch", "launch a run", "Launch a run from a form", show=False),
         key("ctrl+f", "app.search", "search", "Search every stored transcript", show=False),
@@ -123,15 +140,18 @@ class EngineScreen(Screen[None]):
         if self.app.screen is self:  # A key that arrives twice must not close two screens.
             self.app.pop_screen()
 
-    def footer(self) -> Footer:
-        return Footer(compact=True, show_command_palette=False)
+    def heading(self, name: str) -> Static:
+        return Static(title(name), id="title")
+
+    def footer(self) -> KeyBar:
+        return KeyBar(self.WHEN_WIDE)
 
     def login_wanted(self) -> str | None:
         """The provider whose login is holding up what this screen shows."""
         return None
 
     def filter_box(self, placeholder: str) -> Input:
-        box = Input(placeholder=placeholder, id="filter", compact=True, select_on_focus=False)
+        box = FilterBox(placeholder=placeholder, id="filter", compact=True, select_on_focus=False)
         box.display = box.can_focus = False
         return box
 
@@ -139,6 +159,9 @@ class EngineScreen(Screen[None]):
         box = self.query_one("#filter", Input)
         box.display = box.can_focus = True
         self.set_focus(box)
+
+    def action_clear_filter(self) -> None:
+        self.clear_filter()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input.id == "filter":

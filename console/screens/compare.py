@@ -14,7 +14,7 @@ from console import words
 from console.analysis_lines import conclusion_lines, difference_lines, direction, result_span
 from console.screens.analysis import BACK, FILTER, PANE, AnalysisScreen, Caption
 from console.screens.base import HELP, QUIT, key
-from console.text import Line, cell
+from console.text import Line, cell, shorten
 from console.widgets.lines import LineView
 from console.widgets.rows import RowChosen, Rows
 from engine import Attempt, Comparison, Engine, Pair, Run, compare
@@ -101,7 +101,7 @@ class CompareScreen(AnalysisScreen):
         note = "task changed; " * bool(changed) + words.result(loser)
         return [
             direction(pair),
-            (cell(pair.task, name - 2) + "  ", "plain"),
+            (cell(shorten(pair.task, name - 2), name - 2) + "  ", "plain"),
             *marks,
             (cell(note, width - 9 - name - 2 * result), "muted"),
         ]

@@ -7,8 +7,9 @@ from pathlib import Path
 from console.screens.form import Field, Form, Values
 from engine import Engine, InputError, Run
 
+_FORMATS = {".csv": "csv", ".jsonl": "jsonl"}
 _RUN_FIELDS = (
-    ("source", "Tasks", "a task folder, a folder of tasks, or a question file"),
+    ("source", "Tasks", "a task, a folder of tasks, or a question file"),
     ("agent", "Agent", ""),
     ("model", "Model", "PROVIDER/NAME"),
     ("base_url", "Base URL", "only for a server of your own"),
@@ -56,21 +57,21 @@ def _path(values: Values) -> Path:
 
 
 def import_form(engine: Engine) -> Form:
-    async def bring_in(values: Values) -> object:
-        return await engine.import_path(_path(values))
+    async def bring_in(values: Values) -> list[str]:
+        return [each.report.run.id for each in await engine.import_path(_path(values))]
 
-    hint = "ATIF, a Harbor job or trial, results.jsonl, or a .eval log"
+    hint = "ATIF, Harbor job or trial, results.jsonl, .eval"
     return Form("Import results", "import", [Field("path", "Path", hint)], bring_in)
 
 
 def export_form(engine: Engine, run_id: str) -> Form:
     async def write_out(values: Values) -> Path:
         path = _path(values)
-        await engine.export(run_id, values["format"] or "markdown", path)
+        await engine.export(run_id, values["format"] or _FORMATS.get(path.suffix, "markdown"), path)
         return path
 
     fields = [
-        Field("path", "Path", "a new file or folder"),
-        Field("format", "Format", "markdown (default), csv, jsonl, atif or harbor"),
+        Field("path", "Path", "new; .md, .csv or .jsonl sets the format"),
+        Field("format", "Format", "markdown, csv, jsonl, atif or harbor"),
     ]
     return Form("Export this run", "export", fields, write_out)

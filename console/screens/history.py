@@ -1,12 +1,12 @@
 """Past and present runs."""
 
 import time
+from contextlib import suppress
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
-from textual.content import Content
 from textual.widgets import Static
 
 from console import words
@@ -14,10 +14,10 @@ from console.sandbox_lines import size
 from console.screens.base import HELP, QUIT, TICK, EngineScreen, key
 from console.screens.dialogs import Ask
 from console.screens.forms import import_form
-from console.text import Line, cell
+from console.text import Line, cell, shorten
 from console.upkeep_lines import leftover
 from console.widgets.rows import RowChosen, Rows
-from engine import Engine, Event, RunSummary
+from engine import Engine, Event, RolldeckError, Run, RunSummary
 
 _NO_RUNS = "\nNo runs yet. Press L to launch one, or quit with q and try `rolldeck demo`."
 _ROOMY = 110
@@ -35,7 +35,7 @@ class HistoryScreen(EngineScreen):
         key("E", "open('export')", "export", "Export the run", show=False),
         key("X", "free_disk", "free disk", "Free the disk that kept files use", show=False),
         key("slash", "filter", "filter", "Filter runs by name, model, status or id"),
-        key("escape", "back", "clear", "Clear the filter", show=False),
+        key("escape", "clear_filter", "clear", "Clear the filter", show=False),
         HELP,
         QUIT,
     ]
@@ -43,6 +43,8 @@ class HistoryScreen(EngineScreen):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._runs: list[RunSummary] = []
+        self._marks: dict[str, str] = {}
+        self._paused: dict[str, Run] = {}
         self._loaded_at = 0.0
         self._stale = False
         self._rows = Rows[RunSummary](lambda each: each.run.id, run_row, id="runs")
@@ -50,8 +52,7 @@ class HistoryScreen(EngineScreen):
         self._frame = Vertical(self._columns, self._rows, id="history")
 
     def compose(self) -> ComposeResult:
-        title = Content.assemble(("rolldeck", "$text-accent"), (" ▸ ", "dim"), ("history", "bold"))
-        yield Static(title, id="title")
+        yield self.heading("history")
         yield self._frame
         yield self.filter_box("name, model, status or id")
         yield self.footer()
@@ -61,6 +62,19 @@ class HistoryScreen(EngineScreen):
         self._loaded_at, self._stale = time.monotonic(), False
         self.redraw()
 
+    async def _find_pauses(self) -> None:
+        """A live run's pause is not stored, so its owner is asked."""
+        paused, marks = {}, {}
+        for run in (each.run for each in self._runs if each.run.status == "running"):
+            with suppress(RolldeckError):  # An owner that does not answer is listed as stored.
+                news = await self.engine.news(run.id, self._marks.get(run.id, ""))
+                marks[run.id] = news.mark
+                if news.run.pause:
+                    paused[run.id] = news.run
+        changed, self._paused, self._marks = paused != self._paused, paused, marks
+        if changed:
+            self.redraw()
+
     async def take(self, events: list[Event]) -> None:
         # Runs in other processes send no events, so time alone is a reason to look again.
         busy = bool(events) or any(each.run.status == "running" for each in self._runs)
@@ -68,6 +82,7 @@ class HistoryScreen(EngineScreen):
         age = time.monotonic() - self._loaded_at
         if self.is_active and age > (TICK if self._stale else 10 * TICK):
             await self.load()
+            await self._find_pauses()
 
     async def on_screen_resume(self) -> None:
         await self.attempt_to(self.load())
@@ -77,12 +92,17 @@ class HistoryScreen(EngineScreen):
 
     def redraw(self) -> None:
         wanted = self.filter_text.lower().split()
-        shown = [each for each in self._runs if all(word in _text(each) for word in wanted)]
+        runs = map(self._with_pause, self._runs)
+        shown = [each for each in runs if all(word in _text(each) for word in wanted)]
         self._rows.show(shown, "No run matches the filter." if self._runs else _NO_RUNS)
         names = ("started", "name", "agent or model", "status", "score", "trials", "id")
         headings = zip(names, _widths(self._rows.line_width - 2), strict=True)
         self._columns.update(" " + "".join(cell(n, w) for n, w in headings))
         self._frame.border_title = f"Runs {len(shown)}"
+
+    def _with_pause(self, summary: RunSummary) -> RunSummary:
+        run = self._paused.get(summary.run.id)
+        return summary.model_copy(update={"run": run}) if run else summary
 
     async def on_row_chosen(self, _: RowChosen) -> None:
         await self.action_open("open_run")
@@ -92,7 +112,13 @@ class HistoryScreen(EngineScreen):
             await self.app.run_action(f"{what}({chosen.run.id!r})")
 
     def action_import(self) -> None:
-        self.app.push_screen(import_form(self.engine))
+        async def show(run_ids: list[str] | None) -> None:
+            if run_ids:  # It is listed by its own date, which may be far down.
+                await self.attempt_to(self.load())
+                self._rows.select(run_ids[0])
+                self.tell(f"History has its {words.plural(len(run_ids), 'run')}.")
+
+        self.app.push_screen(import_form(self.engine), show)
 
     def action_free_disk(self) -> None:
         async def free() -> None:
@@ -111,19 +137,16 @@ class HistoryScreen(EngineScreen):
 
         self.send(ask())
 
-    def action_back(self) -> None:
-        self.clear_filter()
-
 
 def _text(summary: RunSummary) -> str:
     run = summary.run
-    return f"{run.id} {run.name} {words.actor(run)} {run.status}".lower()
+    return f"{run.id} {run.name} {words.actor(run)} {words.status(run)}".lower()
 
 
 def _widths(width: int) -> tuple[int, ...]:
-    trials, run_id = (24, 12) if width >= _ROOMY else (14, 0)
+    trials, run_id = (26, 12) if width >= _ROOMY else (16, 0)
     room = width - 13 - 12 - 6 - trials - run_id
-    return 13, room * 2 // 5, room - room * 2 // 5, 12, 6, trials, run_id
+    return 13, room // 2, room - room // 2, 12, 6, trials, run_id
 
 
 def run_row(summary: RunSummary, width: int) -> Line:
@@ -132,10 +155,12 @@ def run_row(summary: RunSummary, width: int) -> Line:
     numbers = (tally.passed, tally.failed, tally.error, tally.cancelled, tally.pending)
     marks = (words.MARKS[each][0] for each in ("passed", "failed", "error", "cancelled", "queued"))
     counts = " ".join(f"{mark}{n}" for mark, n in zip(marks, numbers, strict=True) if n)
+    while len(counts) > trials:  # No figure is cut short. The last ones matter least.
+        counts = counts.removesuffix(" …").rpartition(" ")[0] + " …"
     return [
         (cell(words.clock_time(run.created_at, "%b %d %H:%M"), when), "muted"),
-        (cell(run.name, name - 1) + " ", "strong"),
-        (cell(words.actor(run), actor - 1) + " ", "plain"),
+        (cell(shorten(run.name, name - 1), name), "strong"),
+        (cell(shorten(words.actor(run), actor - 1), actor), "plain"),
         (cell(words.status(run), status), words.STATUS_INKS.get(words.status(run), "muted")),
         (cell(words.percent(tally.first_verdict) if tally.graded else "–", score), "strong"),
         (cell(counts, trials), "plain"),

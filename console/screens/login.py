@@ -66,7 +66,11 @@ async def choose_login(screen: EngineScreen) -> None:
         log_in(wanted)
     elif names:
         answers = {str(number): name for number, name in enumerate(names[:9], 1)}
-        question = Ask("Log in to which provider?", "These have an oauth table.", answers)
+        question = Ask(
+            "Log in to which provider?",
+            "These log in with a browser. The others take a key.",
+            answers,
+        )
         screen.app.push_screen(question, lambda key: log_in(answers[key]) if key else None)
     else:
         screen.tell("No provider has an oauth table in config.toml.")

@@ -54,6 +54,7 @@ class Spot:
 class RunScreen(ReaderScreen):
     SECTION = "Run"
     AUTO_FOCUS = "#trials"
+    WHEN_WIDE = ("m", "p", "z", "S")
     BINDINGS: ClassVar[list[BindingType]] = RUN_KEYS
 
     def __init__(self, engine: Engine, run_id: str, spot: Spot | None = None) -> None:
@@ -71,6 +72,8 @@ class RunScreen(ReaderScreen):
         self._provider = ProviderPane(id="provider")
         self._vitals = Horizontal(self._checkpoints, self._provider, id="vitals")
         self._status: ProviderStatus | None = None
+        self._key_variables: dict[str | None, str | None] | None = None
+        """By provider. Read only when a pause calls for it, as it may open the keyring."""
         self._commands = RunCommands(self)
         self._pinned: Attempt | None = None
         self._read_at = 0.0
@@ -104,6 +107,9 @@ class RunScreen(ReaderScreen):
         self._status = await self.engine.provider_status(self.run_id)
         await self._board.catch_up(self.engine)
         self._run = self._board.run
+        if self.login_wanted() and self._key_variables is None:
+            logins = await self.engine.logins()
+            self._key_variables = {e.provider: e.variable for e in logins if e.method == "key"}
         self.redraw()
 
     async def _keep_reading(self) -> None:
@@ -133,7 +139,7 @@ class RunScreen(ReaderScreen):
     def redraw(self) -> None:
         if run := self._run:
             self._header.show_run(self._board, self._status.token if self._status else None)
-            self._banner.show_run(run)
+            self._banner.show_run(run, (self._key_variables or {}).get(self.login_wanted()))
             self._vitals.set_class(not run.spec.model or bool(run.imported_from), "unused")
             self._checkpoints.show_run(self._board)
             self._provider.show_status(self._status, self._board)

@@ -17,7 +17,7 @@ RUN_KEYS: list[BindingType] = [
     key("C", "do('cancel_run')", "cancel run", "Cancel the whole run", show=False),
     key("i", "do('inspect')", "inspect", "Inspect the sandbox: files, changes, processes"),
     key("s", "do('shell')", "shell", "Open a shell in the sandbox; other trials go on"),
-    key("m", "do('message')", "message", "Send the agent a message", show=False),
+    key("m", "do('message')", "message", "Send the agent a message"),
     key("K", "do('kill')", "kill command", "Kill the agent's current command", show=False),
     key("F", "do('finish')", "grade now", "Stop the agent and grade its work now", show=False),
     key(
@@ -27,7 +27,7 @@ RUN_KEYS: list[BindingType] = [
         "Grade the kept files again, with today's tests",
         show=False,
     ),
-    key("p", "do('pause')", "pause", "Pause the run, or continue it", show=False),
+    key("p", "do('pause')", "pause", "Pause the run, or continue it"),
     key("plus", "do('faster')", "more at once", _CONCURRENCY, show=False),
     key("minus", "do('slower')", "fewer at once", _CONCURRENCY, show=False),
     key("space", "select('one')", "select", "Select this trial", show=False),
@@ -36,7 +36,7 @@ RUN_KEYS: list[BindingType] = [
         "A", "select('cause')", "select by cause", "Select all with this trial's cause", show=False
     ),
     key("slash", "filter", "filter", "Filter trials by name, state or cause"),
-    key("z", "zoom", "zoom", "Give the attempt the whole screen; Enter does too", show=False),
+    key("z", "zoom", "zoom", "Give the attempt the whole screen; Enter does too"),
     key(
         "tab",
         "app.focus_next",
@@ -53,13 +53,7 @@ RUN_KEYS: list[BindingType] = [
         "Two selected trials, or two attempts, side by side",
         show=False,
     ),
-    key(
-        "S",
-        "open('statistics')",
-        "statistics",
-        "Scores, interval, flaky tasks and causes",
-        show=False,
-    ),
+    key("S", "open('statistics')", "statistics", "Scores, interval, flaky tasks and causes"),
     key("equals_sign", "open('compare')", "compare", "Compare with another run", show=False),
     key(
         "exclamation_mark",

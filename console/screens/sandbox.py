@@ -9,13 +9,12 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
-from textual.content import Content
 from textual.widgets import Static
 
 from console import sandbox_lines
-from console.screens.base import BACK, HELP, QUIT, EngineScreen, key
+from console.screens.base import BACK, HELP, QUIT, EngineScreen, key, title
 from console.shell import open_shell
-from console.text import Line, cell, one_line, paragraph
+from console.text import Line, cell, one_line, paragraph, shorten
 from console.widgets.lines import LineView
 from console.widgets.rows import CursorMoved, RowChosen, Rows
 from engine import Attempt, Engine, Event, FileInfo, Inspector, RolldeckError
@@ -33,7 +32,7 @@ class SandboxScreen(EngineScreen):
         key(
             "backspace,u", "up", "up", "Start the tree one folder higher", show=False, shown_as="u"
         ),
-        key("r", "reload", "reload", "Look again"),
+        key("ctrl+r", "reload", "reload", "Look again"),
         key("s", "shell", "shell", "Open a shell in the sandbox"),
         BACK,
         HELP,
@@ -52,7 +51,7 @@ class SandboxScreen(EngineScreen):
         self._detail = LineView(id="detail")
 
     def compose(self) -> ComposeResult:
-        yield Static(id="title")
+        yield self.heading("sandbox")
         with Horizontal(id="body"):
             yield self._files
             yield self._detail
@@ -66,9 +65,7 @@ class SandboxScreen(EngineScreen):
         try:
             async with self.engine.inspect(self._attempt.id) as inspector:
                 self._inspector, self._root = inspector, inspector.workdir
-                self._name_screen(
-                    "live" if inspector.live else "a copy of its files before grading"
-                )
+                self._name_screen("live" if inspector.live else "a copy from before grading")
                 self.action_reload()
                 await asyncio.Event().wait()
         except RolldeckError as error:
@@ -81,9 +78,10 @@ class SandboxScreen(EngineScreen):
             self._look()
 
     def _name_screen(self, state: str) -> None:
-        name = f"{one_line(self._attempt.task)} · attempt {self._attempt.number}"
-        title = Content.assemble(("sandbox", "$text-accent"), " ▸ ", (name, "bold"), f"  {state}")
-        self.query_one("#title", Static).update(title)
+        detail = f" · attempt {self._attempt.number} · {state}"
+        room = self.app.size.width - len(f" rolldeck ▸ sandbox  {detail} ")
+        name = shorten(self._attempt.task, max(room, 12))
+        self.query_one("#title", Static).update(title("sandbox", f"  {name}{detail}"))
 
     def _say(self, text: str) -> None:
         self._detail.show(paragraph(text, "muted", self._detail.line_width))

@@ -9,12 +9,11 @@ from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.content import Content
 from textual.message import Message
 from textual.widgets import Input, Static
 
 from console.screens.base import EngineScreen, key
-from console.text import Line, cell, clip, printable
+from console.text import Line, cell, clip, printable, shorten
 from console.widgets.rows import RowChosen, Rows
 from engine import Engine, Event, RolldeckError, SearchHit
 
@@ -55,9 +54,7 @@ class SearchScreen(EngineScreen):
     DEFAULT_CSS = """
     SearchScreen {
         #query { border: round $primary; background: $background; padding: 0 1; }
-        #results { border: round $foreground 30%; border-title-color: $foreground; }
         #hits { height: 1fr; }
-        #hits > .ink--cursor { background: $primary 28%; }
     }
     """
 
@@ -70,12 +67,11 @@ class SearchScreen(EngineScreen):
         self._rows.can_focus = False
 
     def compose(self) -> ComposeResult:
-        title = Content.assemble(("rolldeck", "$text-accent"), (" ▸ ", "dim"), ("search", "bold"))
-        yield Static(title, id="title")
+        yield self.heading("search")
         box = Input(placeholder="a command, a path, an error", id="query", select_on_focus=False)
         box.cursor_blink = False
         yield box
-        with Vertical(id="results"):
+        with Vertical(id="results", classes="pane"):
             yield Static(id="columns")
             yield self._rows
         yield self.footer()
@@ -156,7 +152,7 @@ def _row(hit: SearchHit, width: int) -> Line:
     repeat = f" #{hit.repeat}" * (hit.repeat > 1)
     return [
         (cell(hit.run_name, run - 1) + " ", "muted"),
-        (cell(clip(printable(hit.task), task - 1 - len(repeat)) + repeat, task), "plain"),
+        (cell(shorten(hit.task + repeat, task - 1), task), "plain"),
         (cell(str(hit.turn), turn), "muted"),
         *_snippet(hit, width - run - task - turn),
     ]

@@ -20,7 +20,7 @@ from console.analysis_lines import (
 )
 from console.screens.analysis import BACK, FILTER, PANE, AnalysisScreen, Caption
 from console.screens.base import HELP, QUIT
-from console.text import Line, cell, clip, paragraph, wrap
+from console.text import Line, cell, clip, paragraph, shorten, wrap
 from console.widgets.rows import CursorMoved, Rows
 from engine import Cause, Engine, Grid, Run, RunReport, Statistics, TaskResult, grid, statistics
 
@@ -172,7 +172,7 @@ class StatisticsScreen(AnalysisScreen):
     def _grid_row(self, row: GridRow, _: int) -> Line:
         name, count = self._grid_shape()
         cells = ((cell(text, _COLUMN), ink) for text, ink in map(result_span, row[1][:count]))
-        return [(cell(row[0], name - 1) + " ", "plain"), *cells]
+        return [(cell(shorten(row[0], name - 1), name), "plain"), *cells]
 
 
 def _cause_row(cause: Cause, width: int) -> Line:
@@ -183,4 +183,5 @@ def _cause_row(cause: Cause, width: int) -> Line:
 
 def _flaky_row(result: TaskResult, width: int) -> Line:
     text, ink = flaky_span(result)
-    return [(cell(result.task, width - len(text) - 1) + " ", "plain"), (clip(text, width), ink)]
+    room = width - len(text)
+    return [(cell(shorten(result.task, room - 1), room), "plain"), (clip(text, width), ink)]

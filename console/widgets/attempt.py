@@ -12,7 +12,7 @@ from console import attempt_lines, words
 from console.call_lines import Layout
 from console.entry_text import text_of
 from console.plot_lines import plots
-from console.text import Line, clip, one_line, printable
+from console.text import Line, one_line, printable, shorten
 from console.transcript_lines import Landmark, TranscriptLines
 from console.widgets.lines import LineView
 from engine import Attempt, Draft, Engine, Entry, RolldeckError, Run, Trial, Verification
@@ -203,9 +203,10 @@ class AttemptPane(LineView, can_focus=True):
         run, trial, attempt = self._subject
         total = len(trial.attempts)
         detail = f" · attempt {attempt.number}" + (f"/{total}" if total > 1 else "")
-        detail += f" · turn {attempt.turns}" if attempt.turns and not self._names_run else ""
+        turn = f" · turn {attempt.turns}" if attempt.turns and not self._names_run else ""
         name = one_line(f"{run.name} ▸ " * self._names_run + words.trial_name(attempt, run))
-        return clip(name, max(self.line_width - len(detail) - 2, 8)) + detail
+        room = self.line_width - len(detail) - 2
+        return shorten(name, max(room, 8)) + detail + turn * (len(name + turn) <= room)
 
     def _tab_bar(self) -> Content:
         """Numbers and names if they fit, else names, else numbers with the open tab's name."""
@@ -216,6 +217,6 @@ class AttemptPane(LineView, can_focus=True):
         gap, texts = next(fitting, choices[-1])
         labels = []
         for index, (tab, text) in enumerate(zip(TABS, texts, strict=True)):
-            style = "bold underline" if tab == self.tab else "$text-muted"
-            labels.append(Content(text).stylize(f"{style} @click=screen.tab({index})"))
+            style = "bold reverse" if tab == self.tab else f"@click=screen.tab({index})"
+            labels.append(Content(text).stylize(style))
         return Content(gap).join(labels)

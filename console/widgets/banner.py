@@ -26,9 +26,13 @@ class Banner(Static):
             self.update(Content(printable(text)))
             self.display = bool(text)
 
-    def show_run(self, run: Run) -> None:
+    def show_run(self, run: Run, key_variable: str | None) -> None:
+        """`key_variable` holds the key that was refused, if it was a key and not a login."""
         text = None
         if pause := run.pause:
             remedy = _REMEDIES[pause.reason] if run.status == "running" else "R runs what is left."
+            if pause.reason == "login" and key_variable:
+                again = f"`rolldeck resume {run.id}`"
+                remedy = f"Stop with q, put a good key in {key_variable}, then {again}."
             text = f"Paused. {remedy}" + f" ({pause.message})" * (pause.reason != "operator")
         self.alert(Alert("pause", text))

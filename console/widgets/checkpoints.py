@@ -2,7 +2,7 @@
 
 from console import words
 from console.board import Board
-from console.text import Line, cell
+from console.text import Line, cell, shorten
 from console.widgets.rows import Rows
 from engine import Attempt, Checkpoint, Run
 
@@ -35,6 +35,6 @@ class CheckpointList(Rows[Found]):
         name = min(20, width // 3 + 1)
         return [
             (when, "muted"),
-            (cell(words.trial_name(attempt, self._run), name) + " ", "plain"),
+            (cell(shorten(words.trial_name(attempt, self._run), name), name) + " ", "plain"),
             (cell(checkpoint.summary, width - name - len(when) - 1), "warn"),
         ]

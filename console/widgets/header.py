@@ -1,28 +1,37 @@
 """The top of the dashboard: what is running, how far it has got, and the score."""
 
+from functools import partial
+
 from console import words
 from console.board import Board
 from console.text import Line, clip, one_line, spread, width_of
+from console.trial_order import trouble
 from console.widgets.lines import LineView
-from engine import Tally, TokenStatus
+from engine import Attempt, Tally, TokenStatus
 
 _WIDE = 130
 
 
 class RunHeader(LineView, can_focus=False):
     def show_run(self, board: Board, token: TokenStatus | None) -> None:
-        width, tally, running = self.line_width, board.tally, board.running
-        counts = words.counts(tally, running, placing=board.placing)
+        width, tally, moment = self.line_width, board.tally, words.now()
+        # The list may be scrolled away from its top, where trouble is.
+        troubled = sum(bool(trouble(each, moment)) for each in board.under_way.values())
+        count = partial(words.counts, tally, board.running, troubled=troubled)
+        counts = count(placing=board.placing)
         scores = words.scores(tally, board.interval, brief=width < 100)
+        scores += [(f"  ⚑ {board.flagged:,} flagged", "warn")] * bool(board.flagged)
         progress = _progress(board, tally, 24 if width >= _WIDE else 12)
         vitals = _vitals(board, token)
         if width >= _WIDE:
             progress += [("   ", "plain"), *vitals] if vitals else []
             title = _title(board, width - width_of(progress) - 2)
+            if width_of(counts + scores) >= width:
+                counts = count(brief=True)
             lines = [spread(title, progress, width), spread(counts, scores, width)]
         else:
             if width_of(counts + progress[1:]) >= width:
-                counts = words.counts(tally, running, brief=True)
+                counts = count(brief=True)
             room = width - width_of(counts) - 1
             while width_of(progress) > room and len(progress) > 1:
                 del progress[0]
@@ -76,7 +85,18 @@ def _outlook(board: Board) -> str:
     moment, usual, pending = words.now(), board.usual_seconds, board.tally.pending
     if usual is None or not pending:
         return "running"
-    left = [max(usual - each.duration(moment), usual / 10) for each in board.under_way.values()]
+    working = (each for each in board.under_way.values() if each.phase != "placing")
+    left = [_time_left(each, usual, moment) for each in working]
     queued = pending - len(left)
-    seconds = max((sum(left) + usual * queued) / board.run.at_once, usual * bool(queued), *left)
+    # While trials wait for room, the cluster sets how many run at once.
+    places = len(left) if board.placing else board.run.at_once
+    if not places:
+        return "running"
+    seconds = max((sum(left) + usual * queued) / places, usual * bool(queued), *left)
     return f"ETA {words.rough_duration(seconds + 1)}"
+
+
+def _time_left(attempt: Attempt, usual: float, moment: float) -> float:
+    """One that is overdue is taken to need as long again as it has overrun, up to its deadline."""
+    guess = abs(usual - attempt.duration(moment))
+    return max(min(guess, attempt.deadline - moment if attempt.deadline else guess), usual / 10)

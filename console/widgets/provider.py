@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from console import words
 from console.board import SPENDERS, Board
-from console.text import Line, one_line
+from console.text import Line, one_line, width_of
 from console.widgets.lines import LineView
 from engine import ProviderStatus, TokenStatus
 
@@ -18,7 +18,7 @@ class ProviderPane(LineView, can_focus=False):
         lines = []
         if status:
             lines += [_token(status.token, roomy)] if status.token else []
-            lines.append(_traffic(status, roomy))
+            lines.append(_traffic(status, self.line_width))
         self.show([*lines, *_spending(board, roomy)])
 
 
@@ -37,18 +37,26 @@ def _token(token: TokenStatus, roomy: bool) -> Line:
     ]
 
 
-def _traffic(status: ProviderStatus, roomy: bool) -> Line:
+def _traffic(status: ProviderStatus, width: int) -> Line:
     recent = status.throughput[-3:]
     rate = words.amount(sum(recent) / max(len(recent), 1))
     latency = f"  p95 {words.duration(status.latency_p95)}" if status.latency_p95 else ""
     troubles = {
-        f"429 ×{status.rate_limits}": status.rate_limits,
+        f"busy ×{status.rate_limits}": status.rate_limits,
         f"failed ×{status.failures}": status.failures,
         f"backing off {words.rough_duration(status.backoff + 1)}": status.backoff,
     }
     trouble = "".join(f"  {text}" for text, count in troubles.items() if count)
-    graph = _sparkline(status.throughput) + " " if roomy or not trouble else ""
-    return [(graph, "accent"), (f"{rate} tok/s{latency}", "plain"), (trouble, "warn")]
+    line: Line = [
+        (_sparkline(status.throughput) + " " if any(status.throughput) else "", "accent"),
+        (f"{rate} tok/s", "plain"),
+        (latency, "plain"),
+        (trouble, "warn"),
+    ]
+    for least_needed in (0, 2, 1):
+        if width_of(line) > width:
+            line[least_needed] = ("", "plain")
+    return line
 
 
 def _sparkline(values: Sequence[float]) -> str:

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from console import words
 from console.board import Board, TrialKey, trial_key
-from console.text import Line, cell
+from console.text import Line, cell, one_line, shorten
 from console.trial_order import TrialOrder, state, trouble
 from console.widgets.rows import Rows
 from engine import Attempt, Run, Trial
@@ -21,6 +21,7 @@ class TrialList(Rows[Trial]):
     def __init__(self) -> None:
         super().__init__(trial_key, self._trial_row, id="trials")
         self._longest_name = 0
+        self._costs = False
         self._selected: set[TrialKey] = set()
         self._positions: Sequence[int] = ()
         self.order = TrialOrder()
@@ -35,6 +36,7 @@ class TrialList(Rows[Trial]):
 
     def show_run(self, board: Board, query: str) -> None:
         self._run = board.run
+        self._costs = bool(board.run.spec.model) and board.usage().cost is not None
         self._positions = self.order.arrange(board, query, words.now())
         trials = [board.trials[at] for at in self._positions]
         if not self._longest_name:
@@ -43,8 +45,9 @@ class TrialList(Rows[Trial]):
             self._longest_name = max(map(cell_len, names))
         self.show(trials, "No trial matches the filter. Esc clears it.")
         shown = f" {len(trials)} of {len(board.trials)}" if query else ""
+        asked = f" · /{one_line(query)}" if query else ""
         selected = len(self._selected_in_view())
-        self.set_title(f"Trials{shown}" + f" · {selected} selected" * bool(selected))
+        self.set_title(f"Trials{shown}" + f" · {selected} selected" * bool(selected) + asked)
 
     def toggle_selected(self, which: Literal["one", "shown", "cause"]) -> None:
         if self.current is None:
@@ -68,14 +71,18 @@ class TrialList(Rows[Trial]):
         attempt, moment = trial.latest, words.now()
         kind, selected = state(attempt, moment), trial_key(trial) in self._selected
         mark, ink = words.MARKS[kind]
-        figures = _figures(attempt, moment, bool(self._run.spec.model)) if width >= 56 else ""
+        figures = _figures(attempt, moment, self._costs) if width >= 56 else ""
         room = width - 3 - len(figures)
-        name_width = min(self._longest_name + 4, max(room - 12, room // 2))
-        tags = words.tags(attempt)
-        name = cell(words.trial_name(attempt, self._run), name_width - len(tags)).rstrip()
+        tags, name = words.tags(attempt), words.trial_name(attempt, self._run)
         status = trouble(attempt, moment) or words.result(attempt)
         if attempt.node:
             status = f"{status} @{attempt.node}".lstrip()
+        column = min(self._longest_name + 4, max(room * 3 // 5 if figures else 0, room // 2))
+        # A name that overflows its column takes what the status leaves.
+        name_width = max(column, min(cell_len(name + tags), room - cell_len(status)))
+        name = shorten(name, name_width - len(tags))
+        if attempt.error:  # Whose fault it was matters more than the figures.
+            room, figures = width - 3, ""
         return [
             (mark, ink),
             ("*" if selected else " ", "strong"),

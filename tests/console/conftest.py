@@ -11,3 +11,4 @@ def fixed_time(monkeypatch):
     monkeypatch.setattr(words, "now", lambda: NOW)
     monkeypatch.setattr(time, "localtime", time.gmtime)
     monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.delenv("TEXTUAL_THEME", raising=False)

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
 from types import SimpleNamespace
 
 from engine import (
@@ -155,8 +157,9 @@ class StillInspector:
 
 class StillEngine:
     settings = Settings(model="acme/large")
+    home = Path(os.devnull)
 
-    def __init__(self, *, empty=False, items=ITEMS, **run):
+    def __init__(self, *, empty=False, items=ITEMS, trials=TRIALS, **run):
         spec = RunSpec(source="/tasks", model="acme/large", concurrency=3)
         run = Run(
             id="nightly",
@@ -167,7 +170,7 @@ class StillEngine:
             isolated=True,
             **run,
         )
-        trials = [Trial(task=each[0].task, repeat=1, attempts=each) for each in TRIALS]
+        trials = [Trial(task=each[0].task, repeat=1, attempts=each) for each in trials]
         self._report = RunReport(run=run, trials=trials)
         self._empty = empty
         self.entries = [Entry(turn=turn, at=NOW - 100, item=item) for turn, item in items]

@@ -3,14 +3,12 @@
 import asyncio
 import random
 import time
-from pathlib import Path
 
 import pytest
-from textual.app import App
 
-import console
 from console.screens.compare import CompareScreen
 from console.screens.statistics import StatisticsScreen
+from console.themes import StyledApp
 from engine import AttemptError, Engine
 from engine.history.store import History
 from engine.reports import TaskRef
@@ -77,9 +75,7 @@ def filled(home):
     time.tzset()
 
 
-class Host(App):
-    CSS_PATH = Path(console.__file__).with_name("app.tcss")
-
+class Host(StyledApp):
     def __init__(self, home, screen, *runs):
         super().__init__()
         self.engine = Engine(home)

@@ -13,10 +13,12 @@ RUN = StillEngine()._report.run
 USAGES = st.builds(
     Usage, input_tokens=st.integers(0, 999), cost=st.sampled_from([0.0, 0.1, 0.0007, None])
 )
+FLAG = {"kind": "grader", "turn": 1, "evidence": "ls /tests"}
 STAGES = [
     {"phase": "placing"},
     {"phase": "tool"},
     {"phase": "waiting"},
+    {"phase": "ended", "outcome": "cancelled", "flags": [FLAG]},
     {"phase": "tool", "active_at": NOW - 400},
     {"phase": "ended", "outcome": "passed", "finished_at": NOW - 10},
     {"phase": "ended", "outcome": "failed", "finished_at": NOW - 33.3, "tests_total": 2},
@@ -61,6 +63,7 @@ def test_the_sums(changes):
     report, latest = board.report, [each.latest for each in board.trials]
     assert (board.tally, board.interval()) == (report.tally, interval(report))
     assert board.usage().model_dump() == pytest.approx(report.usage.model_dump())
+    assert board.flagged == sum(bool(each.flags) for each in latest)
     assert board.running == sum(words.state(each) == "running" for each in latest)
     taken = [each.duration(NOW) for each in latest if each.outcome in ("passed", "failed")]
     assert board.usual_seconds == (pytest.approx(sum(taken) / len(taken)) if taken else None)

@@ -3,7 +3,6 @@
 import pytest
 
 from console.app import RolldeckApp
-from engine import Trial
 from tests.console import still
 from tests.console.driving import see
 
@@ -16,13 +15,8 @@ async def test_it_shows_nodes_and_the_trials_waiting_for_room():
         still.attempt("big", phase="placing", turns=0, active_at=still.NOW - 400),
         still.attempt("parse-logs", phase="grading", node="rack-9"),
     ]
-    trials = tuple(Trial(task=each.task, repeat=1, attempts=(each,)) for each in attempts)
-
-    class OnCluster(still.StillEngine):
-        async def report(self, run):
-            return (await super().report(run)).model_copy(update={"trials": trials})
-
-    async with RolldeckApp(OnCluster(), "nightly").run_test(size=(160, 45)) as pilot:
+    engine = still.StillEngine(trials=[[each] for each in attempts])
+    async with RolldeckApp(engine, "nightly").run_test(size=(160, 45)) as pilot:
         shown = await see(pilot, "2 running", "1 waiting for room", "tool @rack-7")
         (row,) = (line for line in shown.splitlines() if " big " in line)
         assert "waiting for room" in row and "idle" not in row

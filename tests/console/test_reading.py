@@ -13,6 +13,7 @@ from engine import (
     AssistantMessage,
     Entry,
     Note,
+    SubCall,
     ToolCall,
     ToolResult,
     TranscriptChanged,
@@ -166,3 +167,14 @@ async def test_a_long_transcript_shows_its_end_first_and_keeps_the_place_once_wh
         await see(pilot, "The task")
         await pilot.press("G")
         await see(pilot, "news meanwhile")
+
+
+async def test_find_unfolds_a_sub_call():
+    asked = UserMessage(text="a long question " * 9 + "needle")
+    items = [(1, SubCall(asked=[asked], reply=AssistantMessage(text="an answer")))]
+    async with RolldeckApp(StillEngine(items=items), "nightly").run_test() as pilot:
+        await see(pilot, "an answer", gone=["needle"])
+        await pilot.press("f")
+        await see(pilot, "blank clears it")
+        await pilot.press(*"eedle", "enter")
+        await see(pilot, "needle")

@@ -17,7 +17,7 @@ SCENES = {
     "plots": (["5"], "Tokens", {}),
     "zoomed-why": (["w", "enter"], "since progress", {}),
     "side-by-side": (["down", "d"], "attempt 1/2", {}),
-    "filter": (["slash", *"err"], "1 of 8", {}),
+    "filter": (["slash", *"err"], ("1 of 8", "clear it"), {}),
     "cancel": (["c"], "Cancel boot-vm?", {}),
     "retry-with": (["W"], "Timeouts", {}),
     "paused": ([], "Press l to log in", {"pause": LOGGED_OUT}),
@@ -30,15 +30,29 @@ SCENES = {
     "history": (["h"], "baseline", {}),
     "history-empty": (["h"], "No runs yet", {"empty": True}),
     "launch": (["L"], "Launch a run", {}),
+    "message": (["m"], "Tell boot-vm", {}),
+    "retry-all": (["R"], "Retry which trials?", {}),
+    "export": (["E"], "Export this run", {}),
+    "import": (["h", "I"], "Import results", {}),
+    "find": (["f"], "blank clears it", {}),
+    "raw-record": (["v"], "as stored", {}),
     "doctor": (["D"], "2 left", {}),
 }
-
+SIZES = {"narrow": (80, 24), "wide": (160, 45)}
+SAME_WHEN_WIDE = {"message", "retry-all", "export", "import", "find", "raw-record"}
 
 pytestmark = pytest.mark.usefixtures("fixed_time")
 
 
-@pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["narrow", "wide"])
-@pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.parametrize(
+    ("scene", "size"),
+    [
+        pytest.param(scene, size, id=f"{scene}-{name}")
+        for scene in SCENES
+        for name, size in SIZES.items()
+        if name == "narrow" or scene not in SAME_WHEN_WIDE
+    ],
+)
 def test_screen(snap_compare, scene, size):
     keys, shows, engine = SCENES[scene]
 
@@ -50,7 +64,7 @@ def test_screen(snap_compare, scene, size):
         pilot.app.clear_notifications()
         for box in pilot.app.screen.query("Input"):
             box.cursor_blink = False
-        await see(pilot, shows)
+        await see(pilot, *[shows] if isinstance(shows, str) else shows)
 
     assert snap_compare(
         RolldeckApp(StillEngine(**engine), "nightly"), terminal_size=size, run_before=arrive

@@ -1,22 +1,18 @@
 """The search screen and the search command."""
 
 import asyncio
-from pathlib import Path
 
 import pytest
-from textual.app import App
 
-import console
 from console.screens.search import OpenAt, SearchScreen
+from console.themes import StyledApp
 from engine import Engine, ToolResult
 from engine.history.store import History
 from tests.engine.history.support import add_items, add_run, ran, said, sql
 from tests.support.command import rolldeck
 
 
-class Host(App):
-    CSS_PATH = Path(console.__file__).with_name("app.tcss")
-
+class Host(StyledApp):
     def __init__(self, home):
         super().__init__()
         self.engine = Engine(home)

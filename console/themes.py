@@ -1,0 +1,76 @@
+"""Keeping the chosen theme, and keeping text readable in whichever one it is."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from textual.app import App
+from textual.color import Color
+
+Result = TypeVar("Result")
+
+_FILE = "theme"
+_CONTRAST = 4.5
+"""What WCAG asks of body text."""
+_INKS = ("primary", "accent", "success", "warning", "error")
+
+
+class StyledApp(App[Result]):
+    """The stylesheet, with the variables and classes that it needs."""
+
+    CSS_PATH = Path(__file__).with_name("app.tcss")
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
+
+    def get_css_variables(self) -> dict[str, str]:
+        self.theme_variables = _readable(super().get_css_variables())
+        return self.theme_variables
+
+
+def saved_theme(home: Path) -> str | None:
+    try:
+        return (home / _FILE).read_text(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def save_theme(home: Path, name: str) -> None:
+    (home / _FILE).write_text(f"{name}\n")
+
+
+def _readable(variables: Mapping[str, str]) -> dict[str, str]:
+    """A theme's CSS variables and ours, with each ink moved as far as its backgrounds require."""
+    paper, surface, panel, text, primary = (
+        Color.parse(variables[name])
+        for name in ("background", "surface", "panel", "foreground", "primary")
+    )
+    if paper.ansi is not None:  # The terminal's own colours are not known, and do not blend.
+        plain = ("text-plain", "text-quiet", "cursor-row", "cursor-row-blurred")
+        return {**variables, **dict.fromkeys(plain, "ansi_default")}
+    cursor, blurred = paper.blend(primary, 0.2), paper.blend(text, 0.08)
+    inks = {f"text-{name}": Color.parse(variables[f"text-{name}"]) for name in _INKS}
+    inks |= {"text-plain": text, "text-quiet": paper.blend(text, 0.62)}
+    ours = {name: _set_off(ink, paper, surface, cursor, blurred) for name, ink in inks.items()}
+    ours |= {"cursor-row": cursor, "cursor-row-blurred": blurred}
+    ours["footer-key-foreground"] = _set_off(inks["text-accent"], panel)
+    ours["footer-description-foreground"] = _set_off(text, panel)
+    return {**variables, **{name: colour.hex for name, colour in ours.items()}}
+
+
+def _set_off(ink: Color, *papers: Color) -> Color:
+    extreme = papers[0].get_contrast_text(1)
+    steps = (ink.blend(extreme, step / 20) for step in range(20))
+    enough = (each for each in steps if all(_contrast(each, p) >= _CONTRAST for p in papers))
+    return next(enough, extreme)
+
+
+def _contrast(first: Color, second: Color) -> float:
+    darker, lighter = sorted(map(_luminance, (first, second)))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
+def _luminance(colour: Color) -> float:
+    red, green, blue = (
+        part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4
+        for part in colour.normalized
+    )
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
