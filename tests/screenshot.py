@@ -16,7 +16,7 @@ async def main():
     with tempfile.TemporaryDirectory() as home:
         async with Engine(Path(home)) as engine:
             run = await engine.launch(demo_spec(paced=True))
-            async with RolldeckApp(engine, run.id).run_test(size=(140, 36)) as pilot:
+            async with RolldeckApp(engine, run.id).run_test(size=(148, 36)) as pilot:
                 await attempt_where(engine, run, lambda a: a.task == "slugify" and a.turns > 2)
                 await attempt_where(engine, run, lambda a: a.task == "slugify" and a.turns > 5)
                 pilot.app.screen.trials.select(("slugify", 1))

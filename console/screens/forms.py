@@ -71,7 +71,7 @@ def export_form(engine: Engine, run_id: str) -> Form:
         return path
 
     fields = [
-        Field("path", "Path", "new; .md, .csv or .jsonl sets the format"),
+        Field("path", "Path", "a new file or folder, such as run.md or run.csv"),
         Field("format", "Format", "markdown, csv, jsonl, atif or harbor"),
     ]
     return Form("Export this run", "export", fields, write_out)

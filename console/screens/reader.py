@@ -40,7 +40,7 @@ class ReaderScreen(EngineScreen):
             "e",
             "switch('expanded')",
             "expand",
-            "Expand or fold thinking and long output",
+            "Expand or fold thinking, long output and sub-calls",
             show=False,
         ),
         key(
