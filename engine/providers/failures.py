@@ -1,5 +1,6 @@
 """Deciding what a provider's refusal means, and whether asking again can help."""
 
+import html
 import json
 import math
 import re
@@ -23,6 +24,9 @@ _NO_CREDIT = re.compile(
     r"insufficient[_ ](quota|balance|credits)|exceeded_current_quota|credit[_ ]balance"
     r"|billing_(error|hard_limit|not_active)|key limit exceeded|reached your [\w -]*usage limit",
     re.IGNORECASE,
+)
+_PAGE = re.compile(
+    r"\s*<(?:!doctype html|html)(?:.{0,5000}?<title>(?P<title>[^<]*))?", re.IGNORECASE | re.DOTALL
 )
 _STATUS_OF_ERROR = {
     "authentication_error": 401,
@@ -128,6 +132,8 @@ def _unwrapped(body: str) -> Any:
 
 
 def _explanation(body: str) -> str:
+    if page := _PAGE.match(body):
+        return shorten(html.unescape(page["title"] or ""), 200) or "a web page"
     return shorten(_error_fields(body)[2] or body, 500) or "no explanation"
 
 

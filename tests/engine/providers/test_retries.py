@@ -55,7 +55,8 @@ async def test_each_passing_failure_is_retried_and_nothing_of_it_is_run(acme, se
     half = unfinished(server, shell("echo half"))
     failures = {
         "HTTP 429": Raw(429),
-        "HTTP 500": Raw(500, "<html>"),
+        "HTTP 500: a web page": Raw(500, "<html>"),
+        "HTTP 502: Down & out;": Raw(502, "<!DOCTYPE html>\n<title>Down &amp; out</title><p>"),
         "HTTP 529": as_json({"error": {"type": "overloaded_error"}}, 529),
         "it is empty": Raw(headers={"Content-Type": "application/json"}),
         "reply was cut": Raw(),
