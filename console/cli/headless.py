@@ -124,5 +124,5 @@ def _heartbeat(board: Board) -> Line:
     tally = board.tally
     return [
         *_lead(tally.planned - tally.pending, tally.planned),
-        *words.counts(tally, board.running),
+        *words.counts(tally, board.running, placing=board.placing),
     ]

@@ -1,7 +1,6 @@
 """Past and present runs."""
 
 import time
-from contextlib import suppress
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -17,7 +16,7 @@ from console.screens.forms import import_form
 from console.text import Line, cell, shorten
 from console.upkeep_lines import leftover
 from console.widgets.rows import RowChosen, Rows
-from engine import Engine, Event, RolldeckError, Run, RunSummary
+from engine import Engine, Event, RunSummary
 
 _NO_RUNS = "\nNo runs yet. Press L to launch one, or quit with q and try `rolldeck demo`."
 _ROOMY = 110
@@ -43,8 +42,6 @@ class HistoryScreen(EngineScreen):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._runs: list[RunSummary] = []
-        self._marks: dict[str, str] = {}
-        self._paused: dict[str, Run] = {}
         self._loaded_at = 0.0
         self._stale = False
         self._rows = Rows[RunSummary](lambda each: each.run.id, run_row, id="runs")
@@ -62,19 +59,6 @@ class HistoryScreen(EngineScreen):
         self._loaded_at, self._stale = time.monotonic(), False
         self.redraw()
 
-    async def _find_pauses(self) -> None:
-        """A live run's pause is not stored, so its owner is asked."""
-        paused, marks = {}, {}
-        for run in (each.run for each in self._runs if each.run.status == "running"):
-            with suppress(RolldeckError):  # An owner that does not answer is listed as stored.
-                news = await self.engine.news(run.id, self._marks.get(run.id, ""))
-                marks[run.id] = news.mark
-                if news.run.pause:
-                    paused[run.id] = news.run
-        changed, self._paused, self._marks = paused != self._paused, paused, marks
-        if changed:
-            self.redraw()
-
     async def take(self, events: list[Event]) -> None:
         # Runs in other processes send no events, so time alone is a reason to look again.
         busy = bool(events) or any(each.run.status == "running" for each in self._runs)
@@ -82,7 +66,6 @@ class HistoryScreen(EngineScreen):
         age = time.monotonic() - self._loaded_at
         if self.is_active and age > (TICK if self._stale else 10 * TICK):
             await self.load()
-            await self._find_pauses()
 
     async def on_screen_resume(self) -> None:
         await self.attempt_to(self.load())
@@ -92,17 +75,12 @@ class HistoryScreen(EngineScreen):
 
     def redraw(self) -> None:
         wanted = self.filter_text.lower().split()
-        runs = map(self._with_pause, self._runs)
-        shown = [each for each in runs if all(word in _text(each) for word in wanted)]
+        shown = [each for each in self._runs if all(word in _text(each) for word in wanted)]
         self._rows.show(shown, "No run matches the filter." if self._runs else _NO_RUNS)
         names = ("started", "name", "agent or model", "status", "score", "trials", "id")
         headings = zip(names, _widths(self._rows.line_width - 2), strict=True)
         self._columns.update(" " + "".join(cell(n, w) for n, w in headings))
         self._frame.border_title = f"Runs {len(shown)}"
-
-    def _with_pause(self, summary: RunSummary) -> RunSummary:
-        run = self._paused.get(summary.run.id)
-        return summary.model_copy(update={"run": run}) if run else summary
 
     async def on_row_chosen(self, _: RowChosen) -> None:
         await self.action_open("open_run")

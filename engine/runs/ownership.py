@@ -88,7 +88,8 @@ class Ownership(Locks):
             return
         attempts = [each for trial in report.trials for each in trial.attempts]
         last = max(each.active_at or report.run.created_at for each in attempts)
-        run = report.run.model_copy(update={"status": "interrupted", "finished_at": last})
+        ending = {"status": "interrupted", "finished_at": last, "pause": None}
+        run = report.run.model_copy(update=ending)
         await self._history.save(*(_cut_short(a) for a in attempts if a.running), run=run)
 
 

@@ -6,11 +6,11 @@ import secrets
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any
 
 from engine.concurrency import uninterrupted
-from engine.errors import InputError, SandboxError
+from engine.errors import HistoryError, InputError, SandboxError
 from engine.events import (
     Alert,
     AttemptChanged,
@@ -168,9 +168,13 @@ class LiveRun:
                 self._publish(Alert("cleanup", f"Could not shut everything down: {error}"))
 
     async def _work_through_queue(self) -> None:
+        stored_pause = None
         async with asyncio.TaskGroup() as attempts:
             while True:
                 self._changed.clear()
+                if self.run.pause != stored_pause:
+                    stored_pause = self.run.pause
+                    attempts.create_task(self._store_pause())
                 while self._queue and self._has_room():
                     attempts.create_task(self._see_through(self._start(self._queue.popleft())))
                     if self._queue and self._has_room():
@@ -183,6 +187,11 @@ class LiveRun:
             elif self.accepting and self._waiting():
                 self._status = "interrupted"
             self.accepting = False
+
+    async def _store_pause(self) -> None:
+        """So that a list of runs shows it. If history is broken, the attempts will say so."""
+        with suppress(HistoryError):
+            await self._history.save(run=self.run)
 
     def _waiting(self) -> list[Attempt]:
         """Attempts that have not started: the queue, and those left by an earlier interruption."""

@@ -57,11 +57,11 @@ def test_screen(snap_compare, scene, size):
     keys, shows, engine = SCENES[scene]
 
     async def arrive(pilot):
+        pilot.app.notify = lambda *_, **__: None  # They come and go by the clock.
         await see(pilot, "boot-vm · attempt 1")
         for key in keys:
             await pilot.press(key)
             await pilot.pause()
-        pilot.app.clear_notifications()
         for box in pilot.app.screen.query("Input"):
             box.cursor_blink = False
         await see(pilot, *[shows] if isinstance(shows, str) else shows)
