@@ -34,7 +34,7 @@ def opens_console(headless: bool, as_json: bool) -> bool:
     return has_terminal() and not headless and not as_json
 
 
-def query(ask: Callable[[Engine], Awaitable[T]]) -> T:
+def query(ask: Callable[[Engine], Awaitable[T]], *, console: bool = False) -> T:
     async def main() -> T:
         async with Engine() as engine:
             return await ask(engine)
@@ -44,12 +44,13 @@ def query(ask: Callable[[Engine], Awaitable[T]]) -> T:
     # Each painted line is dozens of objects that soon die. By default they would be taken for
     # lasting ones, and bring on full collections. These keep those rare, and the others short.
     gc.set_threshold(2_000, 3, 30)
-    return event_loop.run(main())
+    # Putting keys first costs CPU, since less is done in batches.
+    return event_loop.run(main()) if console else asyncio.run(main())
 
 
 def browse() -> int:
     terminal = _terminal(console=True)
-    return query(lambda engine: _Session(engine, terminal).browse())
+    return query(lambda engine: _Session(engine, terminal).browse(), console=True)
 
 
 def work(start: Start, headless: bool, as_json: bool, *, watch: bool = False) -> int:
@@ -61,7 +62,7 @@ def work(start: Start, headless: bool, as_json: bool, *, watch: bool = False) ->
         session = _Session(engine, terminal)
         return await session.work(start, console, watch), session.stopped
 
-    report, stopped = query(see_through)
+    report, stopped = query(see_through, console=console)
     if report is None:
         return EXIT_INTERRUPTED
     output.print_result(report, as_json)

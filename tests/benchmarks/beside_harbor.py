@@ -10,7 +10,6 @@ Harbor a Python of 3.12 or later: this one, or the one named in HARBOR_PYTHON.
 import json
 import os
 import shutil
-import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -20,7 +19,7 @@ from tests.benchmarks.rivals import ROLLDECK, installed
 from tests.support.tasks import TaskFolders
 
 HARBOR = "harbor==0.26.0"
-TRIALS, AT_ONCE, ROUNDS = 20, 4, 3
+TRIALS, AT_ONCE = 20, 4
 COMPOSE = "services:\n  main:\n    network_mode: none\n    stop_grace_period: 0s\n"
 CHECK = "#!/bin/bash\ngrep -cx 42 /app/answer.txt > /logs/verifier/reward.txt\n"
 
@@ -73,8 +72,7 @@ def main():
     }
     for run in runs.values():
         timed(run, 1)
-    rounds = [[timed(run, TRIALS) for run in runs.values()] for _ in range(ROUNDS)]
-    walls = [statistics.median(own) for own in zip(*rounds, strict=True)]
+    walls = [timed(run, TRIALS) for run in runs.values()]
     for name, wall in zip(runs, walls, strict=True):
         print(f"{name:22}{wall:6.1f} s{walls[0] / wall:6.1f}×")
 

@@ -12,7 +12,8 @@ in a pseudo-terminal of 160 by 48.
   run's start to its end, so starting and grading 200 attempts are included.
 - Throughput: the headless run's duration over the console's, as history records them.
 - Idle: the process's CPU time over 20 seconds, with 200 attempts waiting on a model that does
-  not answer, and then on the history screen with no run live.
+  not answer: in their first minute, when each row counts seconds, and after it. Then on the
+  history screen, with no run live.
 """
 
 import json
@@ -84,8 +85,10 @@ def idle(home, run):
         screen.see(f"{ATTEMPTS} running")
         while screen.cpu_share(1) > 0.2:  # Sandboxes are still starting.
             pass
-        share = screen.cpu_share(IDLE_SECONDS)
-        show(f"idle, {ATTEMPTS} attempts waiting", f"{share:.1%} of a core", "under 2%")
+        for when, wait in (("first minute", 0), ("later", 60 - IDLE_SECONDS)):
+            screen.watch(wait)
+            share = screen.cpu_share(IDLE_SECONDS)
+            show(f"idle, {ATTEMPTS} waiting, {when}", f"{share:.1%} of a core", "under 2%")
     with console(home) as screen:
         screen.see("Runs ")
         screen.watch(1)
