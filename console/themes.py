@@ -16,10 +16,9 @@ _INKS = ("primary", "accent", "success", "warning", "error")
 
 
 class StyledApp(App[Result]):
-    """The stylesheet, with the variables and classes that it needs."""
+    """The stylesheet, with the variables that it needs."""
 
     CSS_PATH = Path(__file__).with_name("app.tcss")
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
 
     def get_css_variables(self) -> dict[str, str]:
         self.theme_variables = _readable(super().get_css_variables())

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterator
+from contextlib import ExitStack
 from typing import Any, ClassVar
 
 from textual.binding import Binding, BindingType
@@ -14,6 +15,7 @@ from console.text import printable
 from console.widgets.key_bar import KeyBar
 from engine import Engine, Event, RolldeckError
 
+_UNPAINTED = 0.15
 FRAME = 0.05
 """Events are drawn at most this often, however fast they come."""
 TICK = 1.0
@@ -87,7 +89,7 @@ class EngineScreen(Screen[None]):
 
     async def _follow(self) -> None:
         with self.engine.subscribe() as events:
-            await self.attempt_to(self.load())
+            await self._load_before_painting()
             while True:
                 try:
                     async with asyncio.timeout(TICK):
@@ -96,6 +98,13 @@ class EngineScreen(Screen[None]):
                     batch = []
                 await self.attempt_to(self.take(batch))
                 await asyncio.sleep(FRAME)
+
+    async def _load_before_painting(self) -> None:
+        """Painting the empty screen first would take longer than most loads do."""
+        with ExitStack() as unpainted:
+            unpainted.enter_context(self.app.batch_update())
+            asyncio.get_running_loop().call_later(_UNPAINTED, unpainted.close)
+            await self.attempt_to(self.load())
 
     async def attempt_to(self, command: Awaitable[Any]) -> None:
         """A refusal from the engine is something to read, not a crash."""

@@ -1,18 +1,47 @@
-"""The footer, which names more keys when there is room."""
+"""The footer: one line that names the keys, and more of them when there is room.
+
+Textual's own mounts a widget for each key, which is a third of the work of opening a screen.
+"""
 
 from collections.abc import Collection
 
-from textual.app import ComposeResult
-from textual.widgets import Footer
+from textual import events
+from textual.binding import Binding
+from textual.content import Content
+from textual.widget import Widget
 
 
-class KeyBar(Footer):
+class KeyBar(Widget):
+    ALLOW_SELECT = False
+
     def __init__(self, when_wide: Collection[str]) -> None:
-        super().__init__(compact=True, show_command_palette=False)
+        super().__init__()
         self._when_wide = when_wide
 
-    def compose(self) -> ComposeResult:
-        for each in super().compose():
-            if getattr(each, "key", None) in self._when_wide:
-                each.add_class("when-wide")
-            yield each
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def render(self) -> Content:
+        return Content("").join(label for _, label in self._labels())
+
+    def on_click(self, event: events.Click) -> None:
+        end = 0
+        for binding, label in self._labels():
+            end += label.cell_length
+            if event.x < end:
+                self.app.simulate_key(binding.key)
+                return
+
+    def _labels(self) -> list[tuple[Binding, Content]]:
+        by_action: dict[str, Binding] = {}
+        for each in self.screen.active_bindings.values():
+            if each.binding.show:
+                by_action.setdefault(each.binding.action, each.binding)
+        roomy = [(each, self._label(each, "  ")) for each in by_action.values()]
+        if sum(label.cell_length for _, label in roomy) <= self.size.width:
+            return roomy
+        return [(b, self._label(b, " ")) for b, _ in roomy if b.key not in self._when_wide]
+
+    def _label(self, binding: Binding, gap: str) -> Content:
+        key = (self.app.get_key_display(binding), "bold $footer-key-foreground")
+        return Content.assemble(key, f" {binding.description}{gap}")

@@ -131,3 +131,13 @@ async def test_an_import_is_pointed_at_and_an_export_takes_its_format_from_the_n
             await pilot.press("enter")
             await see(pilot, says)
     assert "task," in (tmp_path / "r.csv").read_text().splitlines()[0]
+
+
+@pytest.mark.parametrize(("width", "roomy"), [(80, False), (160, True)])
+async def test_the_footer_fits_and_its_keys_can_be_clicked(width, roomy):
+    async with RolldeckApp(StillEngine(), "nightly").run_test(size=(width, 24)) as pilot:
+        await see(pilot, "boot-vm · attempt 1", "? help")
+        keys = pilot.app.screen.query_one("KeyBar").render().plain.rstrip()
+        assert (len(keys) <= width, "p pause" in keys) == (True, roomy)
+        await pilot.click("KeyBar", offset=(keys.index("h history") + 3, 0))
+        await see(pilot, "baseline")
