@@ -7,9 +7,11 @@ once, six turns each, against `paced_server` in another process. It does so twic
 in a pseudo-terminal of 160 by 48.
 
 - Key to paint: from writing a cursor key to the terminal until the attempt pane is painted with
-  the next trial. Keys are sent for 15 seconds, from when all 200 attempts are running.
+  the next trial. Keys are sent for 15 seconds from when all 200 attempts have begun, which
+  includes their sandboxes' starts, and then for 15 more.
 - Stall: the longest gap between beats of a 10 ms timer on the engine's event loop, from the
-  run's start to its end, so starting and grading 200 attempts are included.
+  run's start to its end, so starting and grading 200 attempts are included. And the same in
+  the second 15 seconds of keys.
 - Throughput: the headless run's duration over the console's, as history records them.
 - Idle: the process's CPU time over 20 seconds, with 200 attempts waiting on a model that does
   not answer: in their first minute, when each row counts seconds, and after it. Then on the
@@ -19,6 +21,7 @@ in a pseudo-terminal of 160 by 48.
 import json
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from tests.benchmarks.paced_server import paced_server
@@ -70,11 +73,15 @@ def busy(home, run):
     show("longest stall, headless", _stall(notes, alone))
     with console(home, *run, program=probed(notes)) as screen:
         screen.see(f"{ATTEMPTS} running")
-        times = cursor_times(screen, KEY_SECONDS)
+        starting = cursor_times(screen, KEY_SECONDS)
+        screen.send("g")
+        began, times, ended = time.time(), cursor_times(screen, KEY_SECONDS), time.time()
         screen.see("finished", patience=120)
     watched = headless(home, "show", "latest")
     show("longest stall", _stall(notes, watched), "at most 100 ms")
-    show("key to paint", key_figures(times), "under 50 ms")
+    show("  once under way", _stall(notes, {"created_at": began, "finished_at": ended}))
+    show("key to paint, as they start", key_figures(starting), "under 50 ms")
+    show("  once under way", key_figures(times), "under 50 ms")
     without, within = _duration(alone), _duration(watched)
     figure = f"{without / within:.0%} ({within:.1f} s against {without:.1f} s)"
     show("throughput, of headless", figure, "at least 80%")
