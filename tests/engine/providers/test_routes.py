@@ -2,10 +2,16 @@
 
 import asyncio
 import os
+import shutil
 import socket
+import ssl
+import subprocess
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
+from engine import http_client
 from engine.errors import ProviderError
 from engine.http_client import route_to
 from engine.providers.chat import ChatReader
@@ -71,3 +77,40 @@ async def test_a_server_that_is_not_listening_is_named():
         deaf.bind(("127.0.0.1", 0))
         place = f"127.0.0.1:{deaf.getsockname()[1]}"
         assert await failure(f"http://{place}/v1") == f"cannot connect to {place}: it refused"
+
+
+@pytest.fixture
+async def secure(tmp_path):
+    """The address of a server with a certificate of its own, and that certificate."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    openssl = shutil.which("openssl") or pytest.skip("openssl is not installed")
+    making = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=DNS:localhost"
+    files = ("-keyout", key, "-out", certificate)
+    subprocess.run([openssl, *making.split(), *files], check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate, key)
+
+    async def answer(_):
+        choice = {"message": {"content": "Hello."}, "finish_reason": "stop"}
+        response = web.json_response({"choices": [choice]})
+        response.enable_compression()
+        return response
+
+    http_client._tls.cache_clear()
+    server = RawTestServer(answer, host="127.0.0.1")
+    await server.start_server(ssl=tls)
+    yield f"https://localhost:{server.port}/v1", certificate
+    await server.close()
+    http_client._tls.cache_clear()
+
+
+async def test_a_certificate_that_is_not_trusted_is_refused(secure):
+    assert "certificate verify failed" in await failure(secure[0])
+
+
+async def test_a_certificate_in_ssl_cert_file_is_trusted(secure, monkeypatch):
+    url, certificate = secure
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    async with await new_client(url) as client:
+        reply = await exchange(client, Post(url, {}, b"{}"), ChatReader(), Timeouts(60, 60), print)
+    assert reply.text == "Hello."
