@@ -229,9 +229,10 @@ class Engine:
     @owners_query
     async def news(self, run: str, mark: str = "") -> RunNews:
         """To follow a live run at the cost of what changes. With no mark, it has every trial."""
-        if live := self._runs.live.get(await self._resolve(run)):
+        run_id = await self._resolve(run)
+        if live := self._runs.live.get(run_id):
             return live.news(mark)
-        report = await self._runs.report(await self._resolve(run))
+        report = await self._runs.report(run_id)
         return RunNews(run=report.run, trials=report.trials)
 
     async def tasks(self, run: str) -> list[TaskRef]:

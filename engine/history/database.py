@@ -39,6 +39,7 @@ def connect_to_write(path: Path) -> sqlite3.Connection:
     """A connection to a database that `connect` has opened. Each commit reaches the disk."""
     address = f"{path.absolute().as_uri()}?mode=rw"
     db = sqlite3.connect(address, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+    # Only this one enforces foreign keys: a migration may drop a table that others refer to.
     db.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
     return db
 
@@ -100,8 +101,6 @@ async def _set_up(db: aiosqlite.Connection, path: Path) -> None:
             f"cannot upgrade {path} from format {version} to {len(schema.MIGRATIONS)}: {error}. "
             "It was left as it was"
         ) from error
-    # Not before: a migration that rebuilds a table has to drop it while others refer to it.
-    await db.execute("PRAGMA foreign_keys = ON")
 
 
 def _prepare_folder(path: Path) -> None:
