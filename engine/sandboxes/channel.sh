@@ -53,6 +53,28 @@ doom() {
   esac
 }
 
+# Whether a process that we may signal has yet to let go of what it holds. A zombie has, unless
+# other threads of it are left.
+# shellcheck disable=SC2086
+lingers() {
+  kill -0 "$1" || return
+  read -r line <"/proc/$1/stat" || return 0
+  set -- ${line##*) }
+  [ "$1" != Z ] || [ "${18}" -gt 1 ]
+}
+
+# A kill takes effect only when its process next runs. Until then the next command would still
+# find it, and its ports and locks. One that is stuck in the kernel is given up on.
+await_deaths() {
+  patience=200
+  for victim in $doomed; do
+    while lingers "$victim"; do
+      [ $((patience -= 1)) -gt 0 ] || return
+      sleep 0.01
+    done
+  done
+}
+
 # Kills a command and all that came from it. They are frozen first, so that none forks unseen
 # and none is orphaned before its own children are found.
 stop() {
@@ -65,6 +87,7 @@ stop() {
   # shellcheck disable=SC2086
   kill -s KILL $doomed
   kill -s KILL -- "-$1" || kill -s KILL "-$1"
+  await_deaths
 }
 
 # await_pid MARK: skips what a shell says as it starts, such as that a locale is missing.

@@ -197,6 +197,16 @@ class TestCancelling:
         assert running.cancelled()
         assert await sleeper.count(sandbox) == 0
 
+    async def test_even_one_that_is_slow_to_die(self, sandbox, name):
+        # Once it has written a byte it holds 400 MiB, which takes the kernel a while to free.
+        hog = f"sh -c 'echo $$ >{name}.pid; exec dd if=/dev/zero bs=419430400'"
+        command = f"{hog} | {{ head -c 1 >/dev/null; touch {name}; {Sleeper()}; }}"
+        running = asyncio.create_task(sandbox.run(command))
+        pid = int(await said(sandbox, f"{wait_for(name)}; cat {name}.pid"))
+        await cancel_twice(running)
+        state = await sandbox.run(f"read -r _ _ state _ </proc/{pid}/stat && echo $state")
+        assert not state.ok or state.output in ("Z\n", "X\n")
+
     async def test_at_any_moment_of_a_command(self, sandbox):
         sleeper = Sleeper()
         for step in range(12):
