@@ -15,7 +15,7 @@ from engine.control.client import Owner, Owners
 from engine.control.forwarding import owners_command, owners_query
 from engine.control.remote_inspector import RemoteInspector
 from engine.control.server import ControlServer
-from engine.errors import InputError
+from engine.errors import InputError, SandboxError
 from engine.events import Alert, EventBus, RunNews, Subscription
 from engine.history.search import SearchHit
 from engine.history.store import History
@@ -42,7 +42,7 @@ from engine.settings import default_home, load_settings
 from engine.spec import RunSpec
 from engine.text import well_formed
 from engine.upkeep import doctor
-from engine.upkeep.leftovers import Leftover, collect
+from engine.upkeep.leftovers import Leftover, collect, finish_cleanup
 
 if TYPE_CHECKING:
     from engine.interchange.importing import Imported
@@ -128,7 +128,15 @@ class Engine:
             trials = [trial for trial in trials if trial.outcome != "pending"]
             if live.gate.pause or limit:
                 await self.unpause(report.run.id, max_cost=limit)
-        return await self._runs.enqueue(report.run.id, trials, "resume", progress, max_cost=limit)
+        added = await self._runs.enqueue(report.run.id, trials, "resume", progress, max_cost=limit)
+        if not live:
+            try:  # A run that has been given work removes its old sandboxes itself.
+                await finish_cleanup(
+                    report, self._runs.kept, self.settings.container_engine, sandboxes=not trials
+                )
+            except SandboxError as error:
+                progress(f"Could not remove all that an earlier rolldeck left: {error}")
+        return added
 
     @owners_command
     async def regrade(

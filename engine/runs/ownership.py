@@ -13,6 +13,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from engine.errors import HistoryError, InputError
 from engine.history.store import History
 from engine.records import Attempt, AttemptError
+from engine.reports import RunReport, RunStatus
 
 HOME_LABEL = "rolldeck.home"
 RUN_LABEL = "rolldeck.run"
@@ -74,7 +75,7 @@ class Ownership(Locks):
         raise InputError(f"run {run_id} is live in another rolldeck process")
 
     async def close_abandoned(self) -> None:
-        """Mark as interrupted each run whose engine died."""
+        """Record the end of each run whose engine died."""
         for run_id in await self._history.running():
             if lock := self._try(run_id):
                 try:
@@ -88,9 +89,17 @@ class Ownership(Locks):
             return
         attempts = [each for trial in report.trials for each in trial.attempts]
         last = max(each.active_at or report.run.created_at for each in attempts)
-        ending = {"status": "interrupted", "finished_at": last, "pause": None}
+        ending = {"status": _status_at_death(report), "finished_at": last, "pause": None}
         run = report.run.model_copy(update=ending)
         await self._history.save(*(_cut_short(a) for a in attempts if a.running), run=run)
+
+
+def _status_at_death(report: RunReport) -> RunStatus:
+    """A run that had only its cleanup left is finished."""
+    held_up = report.run.pause and report.tally.error
+    latest = (trial.latest for trial in report.trials)
+    cut = any(each.outcome == "pending" or each.stop_reason == "interrupted" for each in latest)
+    return "interrupted" if cut or held_up else "finished"
 
 
 def _cut_short(attempt: Attempt) -> Attempt:

@@ -7,9 +7,11 @@ from typing import Literal
 
 from engine.errors import InputError, SandboxError
 from engine.messages import Frozen
+from engine.reports import Run, RunReport
 from engine.runs.ownership import HOME_LABEL
 from engine.runs.supervisor import Supervisor
 from engine.sandboxes import BACKENDS
+from engine.sandboxes.kept import KeptFiles
 from engine.sandboxes.protocol import Backend, BackendOptions
 from engine.text import Text
 
@@ -57,6 +59,31 @@ async def orphans(supervisor: Supervisor, backend: Backend) -> list[str]:
     for owner in ownership.owners() if found else ():
         found -= set(await backend.find(ownership.labels(owner)))
     return sorted(found)
+
+
+async def finish_cleanup(
+    report: RunReport, kept: KeptFiles, container_engine: str | None, *, sandboxes: bool
+) -> None:
+    """Do what a dead engine had yet to do for its attempts. Raises SandboxError."""
+    attempts = [each for trial in report.trials for each in trial.attempts]
+    abandoned = [each for each in attempts if each.abandoned]
+    if sandboxes and (ids := [each.sandbox_id for each in abandoned if each.sandbox_id]):
+        await _delete_sandboxes(report.run, ids, container_engine)
+    regraded = {each.files_of for each in attempts}
+    for each in abandoned:
+        if each.outcome == "passed" and report.run.spec.keep != "all" and each.id not in regraded:
+            await kept.discard(each.id)
+
+
+async def _delete_sandboxes(run: Run, ids: list[str], container_engine: str | None) -> None:
+    on_nodes = (run.spec.node_sandbox or run.sandbox,)
+    options = BackendOptions(container_engine=container_engine, node_sandboxes=on_nodes)
+    backend = BACKENDS[run.sandbox](options)
+    await backend.probe()
+    try:
+        await backend.delete(ids)
+    finally:
+        await backend.close()
 
 
 async def collect(

@@ -62,8 +62,7 @@ async def test_no_verdict_is_lost_doubled_or_changed(tasks, home, sandboxes):
         assert "Traceback" not in storm.output
         assert world.refusals == []
 
-        if report.run.status == "interrupted":  # Killed after its last verdict: nothing to resume.
-            await engine.gc()
+        assert report.run.status == "finished"
         assert list(sandbox_processes(sandboxes)) == []
         assert list(sandboxes.iterdir()) == []
     assert len(report.trials) == TASKS * REPEATS
