@@ -1,6 +1,8 @@
 """Parquet files and Hugging Face datasets. Their libraries come with the `datasets` extra."""
 
 import importlib
+import logging
+import re
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -9,6 +11,8 @@ from engine.errors import InputError
 from engine.question_options import HUB, QuestionOptions
 from engine.tasks.rows import Row, Table
 from engine.text import shorten, suggest
+
+_SUBSETS = re.compile(r"(?:available configs|not found\. Available): \[(.*)\]")
 
 
 def read_parquet(path: Path) -> Table:
@@ -24,19 +28,34 @@ def read_dataset(source: str, options: QuestionOptions) -> Table:
     if not name:
         raise InputError(f"{source}: name the dataset, as in hf:openai/gsm8k")
     datasets = _library("datasets", source)
-    datasets.disable_progress_bars()  # A retry reads the set again, under the open console.
+    _silence(datasets)
     try:
         if (Path(name) / "state.json").exists() or (Path(name) / "dataset_dict.json").exists():
             splits = datasets.load_from_disk(name)
         else:
             splits = datasets.load_dataset(name, options.subset)
     except Exception as error:  # The library's errors have no common base.
-        cause = shorten(str(error.__cause__ or error), 500)
-        hint = " Choose one with --subset." * ("Config name is missing" in cause)
-        raise InputError(f"{source}: cannot load the dataset: {cause}{hint}") from error
+        raise InputError(f"{source}: {_cause(datasets, error, options.subset)}") from error
     dataset = _split(source, splits if isinstance(splits, dict) else {"test": splits}, options)
     # As Arrow, columns of images and sound are not decoded.
     return _table(dataset.with_format("arrow")[:])
+
+
+def _silence(datasets: ModuleType) -> None:
+    """A retry reads the set again, and the libraries would write across the open console."""
+    datasets.disable_progress_bars()
+    for library in ("datasets", "huggingface_hub"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def _cause(datasets: ModuleType, error: Exception, subset: str | None) -> str:
+    if isinstance(error, datasets.exceptions.DatasetNotFoundError):
+        return f"{error} A private or gated dataset needs HF_TOKEN."
+    if listed := _SUBSETS.search(str(error)):
+        names = re.findall(r"'([^']+)'", listed[1])
+        problem = f"it has no subset '{subset}'" if subset else "it has several subsets"
+        return f"{problem}; name one with --subset. {suggest(subset or '', names)}"
+    return f"cannot load the dataset: {shorten(str(error.__cause__ or error), 500)}"
 
 
 def _split(source: str, splits: dict[str, Any], options: QuestionOptions) -> Any:

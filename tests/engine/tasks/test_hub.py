@@ -1,10 +1,13 @@
-"""Parquet and Hugging Face datasets, through the real libraries, on local files."""
+"""Parquet and Hugging Face datasets, through the real libraries, on local files and loopback."""
 
 import sys
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from engine import InputError, RunSpec, list_tasks
+from tests.support.command import rolldeck
 from tests.support.questions import write_rows
 from tests.support.running import run_to_end
 
@@ -42,6 +45,16 @@ def source(tmp_path):
     return f"hf:{folder}"
 
 
+@pytest.fixture
+async def empty_hub():
+    async def refuse(_):
+        headers = {"X-Error-Code": "RepoNotFound", "X-HF-Warning": "anonymous; Please log in."}
+        return web.Response(status=404, headers=headers)
+
+    async with RawTestServer(refuse) as server:
+        yield str(server.make_url("")).rstrip("/")
+
+
 @pytest.mark.parametrize(
     ("flags", "question"),
     [
@@ -58,14 +71,24 @@ def test_subset_and_split(source, flags, question):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ({}, "'easy', 'hard'.*--subset"),
-        ({"subset": "nope"}, "cannot load the dataset.*nope"),
+        ({}, "several subsets; name one with --subset. Choose from: easy, hard"),
+        ({"subset": "esay"}, "no subset 'esay'.*Did you mean 'easy'"),
         ({"subset": "easy", "split": "dev"}, "no split 'dev'.*test, train"),
     ],
 )
 def test_a_wrong_choice_lists_the_right_ones(source, flags, message):
     with pytest.raises(InputError, match=message):
         list_tasks(source, **flags)
+
+
+async def test_a_dataset_that_the_hub_lacks_is_one_plain_error(empty_hub, tmp_path):
+    done = await rolldeck(
+        "tasks", "hf:acme/sums", HF_ENDPOINT=empty_hub, HF_HUB_OFFLINE="0", HF_HOME=str(tmp_path)
+    )
+    assert done.code == 2
+    (line,) = done.stderr.splitlines()
+    assert "doesn't exist on the Hub" in line
+    assert "HF_TOKEN" in line
 
 
 async def test_a_dataset_is_found_again_from_another_folder(source, engine, tmp_path, monkeypatch):
