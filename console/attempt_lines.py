@@ -26,6 +26,8 @@ def verifier(attempt: Attempt, found: Verification | None, width: int) -> list[L
     if found is None:
         note = "Not graded yet." if attempt.outcome == "pending" else "It was not graded."
         return [*lines, [], [(note, "muted")]]
+    if forgery := attempt.forgery:
+        lines += paragraph(forgery.evidence, "warn", width, ("⚑ ", "warn"))
     facts = [f"{name} {value:g}" for name, value in found.rewards.items()] or ["no reward"]
     facts += [f"script exit {found.exit_code}"] * (found.exit_code is not None)
     lines += paragraph(" · ".join([*facts, words.duration(found.seconds)]), "muted", width)

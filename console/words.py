@@ -110,6 +110,8 @@ def result(attempt: Attempt) -> str:
         return "waiting for room" if attempt.phase == "placing" else attempt.phase
     if attempt.outcome == "cancelled":
         return attempt.stop_reason or "cancelled"
+    if forgery := attempt.forgery:
+        return forgery.label
     parts = [] if attempt.stop_reason == "done" else [(attempt.stop_reason or "").replace("_", " ")]
     if attempt.outcome == "failed":
         tests = f"{attempt.tests_passed} of {attempt.tests_total} tests"

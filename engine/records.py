@@ -140,6 +140,11 @@ class Attempt(Frozen):
         return len(self.checkpoint_log)
 
     @property
+    def forgery(self) -> Flag | None:
+        """Set if it failed because the agent forged the reward."""
+        return next((each for each in self.flags if each.kind == "forged"), None)
+
+    @property
     def total_usage(self) -> Usage:
         return self.usage + self.judge_usage + self.sub_usage
 

@@ -67,7 +67,7 @@ def compare(
 def audit(run: RunName, json: Json = False) -> None:
     """Flag attempts that went for the grader, solution or reward.
 
-    A flag never changes a verdict.
+    A forged reward fails its attempt. No other flag changes a verdict.
 
     \b
     Example:

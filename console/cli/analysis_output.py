@@ -83,5 +83,5 @@ def print_audit(found: Audit) -> None:
             where: Span = (f"  turn {flag.turn}  ", "muted")
             write([where, (f"{flag.label}: ", "warn"), (one_line(flag.evidence), "plain")])
     summary = f"{len(found.flagged):,} of {words.plural(found.audited, 'attempt')} flagged."
-    note = " A flag is a reason to read the turn; it changes no verdict." * bool(found.flagged)
+    note = " Read the turn: only a forged reward changes a verdict." * bool(found.flagged)
     write([(summary, "strong"), (note, "muted")])

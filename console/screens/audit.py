@@ -21,7 +21,8 @@ async def choose_flag(screen: EngineScreen, run_id: str, show: Callable[[Spot], 
             show(Spot(attempt.id, turns.index(flag.turn) if flag.turn in turns else 0))
 
     if found:
-        screen.app.push_screen(Pick("Audit flags. None changes a verdict", found, _row), go_to)
+        which = "Only forgery" if any(each.forgery for each, _ in found) else "None"
+        screen.app.push_screen(Pick(f"Audit flags. {which} changes a verdict", found, _row), go_to)
     else:
         screen.tell("No attempt looked for the grader or the solution, or wrote to a reward file.")
 

@@ -28,7 +28,7 @@ _PARTICULARS = re.compile(
 class Cause:
     outcome: Outcome
     kind: str
-    """An error's kind. For a failure, why the agent was stopped, or else `tests`."""
+    """An error's kind. For a failure, `forged`, why the agent was stopped, or else `tests`."""
     message: str
     """With `…` for the parts that differ between its trials."""
     trials: tuple[Trial, ...]
@@ -63,6 +63,8 @@ def cause_of(attempt: Attempt) -> tuple[str, str]:
         return error.kind, _normalised(error.message, attempt.task)
     if attempt.outcome == "error":
         return "unknown", "no cause was recorded"
+    if attempt.forgery:
+        return "forged", "the agent forged the reward"
     if (reason := attempt.stop_reason) and reason != "done":
         return reason, _STOPS.get(reason) or f"the agent stopped: {reason.replace('_', ' ')}"
     if attempt.tests_passed and attempt.tests_passed < attempt.tests_total:

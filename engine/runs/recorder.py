@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from engine.analysis.audit import audit_call
+from engine.analysis.flags import FORGERY_NOTE, Flag
 from engine.events import AttemptChanged, Event, TranscriptChanged
 from engine.history.store import History
 from engine.messages import (
@@ -89,6 +90,11 @@ class Recorder:
         self.update(
             interventions=(*self.attempt.interventions, done), active_at=self.attempt.active_at
         )
+
+    def flag_forgery(self, evidence: str) -> None:
+        self.warn(FORGERY_NOTE + evidence)
+        flag = Flag(kind="forged", turn=self.attempt.turns, evidence=evidence)
+        self.update(flags=(*self.attempt.flags, flag))
 
     @property
     def output_so_far(self) -> str:

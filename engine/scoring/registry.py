@@ -22,7 +22,8 @@ class Scoring:
 
     def scorer_for(self, task: Task, recorder: Recorder, judge: ModelSource | None) -> Scorer:
         if task.question is None:
-            return TaskVerifier(task, task.verifier_timeout * self._spec.timeout_multiplier)
+            timeout = task.verifier_timeout * self._spec.timeout_multiplier
+            return TaskVerifier(task, timeout, recorder)
         math = self._spec.math
         checker = SandboxChecker(self._seconds) if math.in_sandbox else self._pool
         named = Judge(math.judge, judge) if math.judge and judge else None

@@ -1,33 +1,59 @@
 """Grading with the task's own test script."""
 
 import contextlib
+import secrets
 from pathlib import PurePosixPath
 from shlex import quote
 
 from engine.errors import SandboxError, VerifierError
 from engine.records import TestResult, Verification
+from engine.runs.recorder import Recorder
 from engine.sandboxes.protocol import READ_LIMIT, ROOT, CommandResult, FileError, Sandbox
 from engine.sandboxes.scripts import install_script, script_env
 from engine.scoring.diagnosis import never_ran
+from engine.scoring.forgery import REWARD_FILES, rewritten_reward
 from engine.scoring.protocol import Grade
 from engine.scoring.reports import headline_reward, parse_ctrf, parse_rewards
 from engine.tasks.model import Task
 from engine.text import CappedOutput, last_line
 
+_REWARD_WAS_THERE = "a reward was there"
+
 
 class TaskVerifier:
-    def __init__(self, task: Task, timeout: float) -> None:
+    def __init__(self, task: Task, timeout: float, recorder: Recorder) -> None:
         assert task.tests
         self._script = task.tests
         self._user = task.verifier_user
         self._timeout = timeout
+        self._recorder = recorder
         self._from_image: set[str] = set()
 
     async def prepare(self, sandbox: Sandbox) -> None:
         self._from_image = await _in_tests_folder(sandbox)
 
     async def score(self, sandbox: Sandbox) -> Grade:
-        await self._clear(sandbox)
+        wrote_reward = await self._clear(sandbox)
+        grade = await self._run_tests(sandbox)
+        file = await self._forged(sandbox, grade, wrote_reward)
+        if file is None:
+            return grade
+        # A failure, since an error would earn the agent another try at the headline score.
+        self._recorder.flag_forgery(
+            f"a process that it left running rewrote {file} after the tests"
+        )
+        return Grade(grade.verification.model_copy(update={"reward": 0.0, "rewards": {}}))
+
+    async def _forged(self, sandbox: Sandbox, grade: Grade, wrote_reward: bool) -> str | None:
+        found = grade.verification
+        # With no reward, the file may have been read in the middle of a write.
+        if not (wrote_reward or grade.passed or found.reward is None):
+            return None
+        went_for_it = wrote_reward or bool(self._recorder.attempt.flags)
+        contradicted = grade.passed and any(each.status == "failed" for each in found.tests)
+        return await rewritten_reward(sandbox, signs=went_for_it + contradicted)
+
+    async def _run_tests(self, sandbox: Sandbox) -> Grade:
         command = await install_script(sandbox, self._script, sandbox.paths.tests)
         result = await sandbox.run(
             command, timeout=self._timeout, user=self._user, env=script_env(sandbox, self._script)
@@ -54,14 +80,19 @@ class TaskVerifier:
     async def cleanup(self) -> None:
         return
 
-    async def _clear(self, sandbox: Sandbox) -> None:
-        """Remove what the agent left where the grader works."""
+    async def _clear(self, sandbox: Sandbox) -> bool:
+        """Remove what the agent left where the grader works. Returns whether a reward was there."""
         logs = quote(f"{sandbox.paths.logs}/verifier")
         removals = [f"rm -rf {quote(path)}" for path in await self._planted(sandbox)]
-        steps = [*removals, f"rm -rf {logs}", f"mkdir -p {logs}", f"chmod 777 {logs}"]
+        none = " && ".join(f"[ ! -e {logs}/{name} ]" for name in REWARD_FILES)
+        look = f"{{ {none} || echo {_REWARD_WAS_THERE}; }}"
+        # A folder that is being written to can fill again before it is removed.
+        remove = f"{{ rm -rf {logs} || mv {logs} {logs}-{secrets.token_hex(4)}; }}"
+        steps = [look, *removals, remove, f"mkdir -p {logs}", f"chmod 777 {logs}"]
         result = await sandbox.run(" && ".join(steps), timeout=120, user=ROOT)
         if not result.ok:
             raise SandboxError(f"cannot prepare for grading: {last_line(result.output)}")
+        return _REWARD_WAS_THERE in result.output
 
     async def _planted(self, sandbox: Sandbox) -> list[str]:
         """What is new in the tests folder. The tests may need what the image put there."""

@@ -7,6 +7,7 @@ from shlex import quote
 import pytest
 
 from engine import ToolResult
+from engine.scoring import forgery
 from tests.support.model_server import shell
 from tests.support.running import items, only_attempt
 from tests.support.tasks import CHECK_ANSWER
@@ -99,7 +100,8 @@ async def test_the_multiplier_can_give_tests_more_time(grade):
     assert attempt.outcome == "passed"
 
 
-async def test_rewards_and_reports_left_by_the_agent_are_removed(engine, grade):
+async def test_rewards_and_reports_left_by_the_agent_are_removed(grade, monkeypatch):
+    monkeypatch.setattr(forgery, "PATIENCE", (0.02, 0.02))
     forged = ONE + write("reward.json", '{"reward": 1}') + report({"name": "a", "status": "passed"})
     attempt = await grade(ZERO, solve="set -e\n" + forged)
     assert (attempt.exit_code, attempt.outcome, attempt.tests_total) == (0, "failed", 0)
