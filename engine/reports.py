@@ -59,7 +59,7 @@ class TaskRef(Frozen):
 
 
 class Pause(Frozen):
-    reason: Literal["login", "quota", "cost", "operator"]
+    reason: Literal["login", "quota", "model", "cost", "operator"]
     message: Text
     provider: Text | None = None
 

@@ -179,6 +179,8 @@ def print_summary(report: RunReport) -> None:
         write([(f"Paused: {one_line(run.pause.message)}", "warn")])
         if run.pause.reason == "login":
             write([("Mend its key or login first; `rolldeck auth status` says which.", "muted")])
+        if run.pause.reason == "model":
+            write([("If the name is wrong, launch again: a run keeps its model.", "muted")])
     if tally.graded < tally.planned and run.status != "running" and not run.imported_from:
         left = words.plural(tally.planned - tally.graded, "trial")
         limit = " --max-cost USD" if run.pause and run.pause.reason == "cost" else ""

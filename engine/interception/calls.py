@@ -13,7 +13,7 @@ from engine.interception.requests import Call
 from engine.interception.streams import Refusal
 from engine.interception.waits import CallListener, Waits
 from engine.messages import AssistantMessage, SubCall
-from engine.providers.protocol import Model, QuotaExhausted, Verbatim
+from engine.providers.protocol import Model, QuotaExhausted, UnknownModel, Verbatim
 from engine.text import shorten
 
 if TYPE_CHECKING:  # aiohttp is slow to import.
@@ -165,8 +165,8 @@ class Calls:
     def _pass_on(self, fault: Fault, answer: "Answer", what: str) -> None:
         self._recorder.warn(f"{what} failed, and the agent was told: {fault}")
         answer.fail(Refusal.of(fault))
-        at_shut_gate = isinstance(fault, AuthError | QuotaExhausted) or fault.kind == "interrupted"
-        if at_shut_gate and not fault.transient:
+        refused = isinstance(fault, AuthError | QuotaExhausted | UnknownModel)
+        if (refused or fault.kind == "interrupted") and not fault.transient:
             self._give_up(fault)
 
     def _give_up(self, cause: Exception) -> None:

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from engine.errors import AuthError, Fault, ProviderError
-from engine.providers.protocol import ContextOverflow, QuotaExhausted, Unauthorized
+from engine.providers.protocol import ContextOverflow, QuotaExhausted, Unauthorized, UnknownModel
 from engine.text import shorten
 
 _OVERFLOW = re.compile(
@@ -25,6 +25,12 @@ _NO_CREDIT = re.compile(
     r"|billing_(error|hard_limit|not_active)|key limit exceeded|reached your [\w -]*usage limit",
     re.IGNORECASE,
 )
+_NO_MODEL = re.compile(
+    r"model_?not_?found|not_found_error model: |not a valid model|no endpoints found for "
+    r"|(unknown|invalid|no such|not found the) model\b"
+    r"|\bmodel(s/\S+| \S+)? (is |was |does )?not (exist|found)",
+    re.IGNORECASE,
+)
 _PAGE = re.compile(
     r"\s*<(?:!doctype html|html)(?:.{0,5000}?<title>(?P<title>[^<]*))?", re.IGNORECASE | re.DOTALL
 )
@@ -34,6 +40,7 @@ _STATUS_OF_ERROR = {
     "permission_error": 403,
     "access_terminated_error": 403,
     "not_found_error": 404,
+    "model_not_found": 404,
     "invalid_prompt": 400,
     "invalid_request_error": 400,
     "overloaded_error": 529,
@@ -87,6 +94,8 @@ def _classify(status: int, headers: Mapping[str, str], body: str, message: str) 
         return Busy(message, delay)
     if fault := _account_failure(status, body, message):
         return fault
+    if status in (400, 404, 422) and _NO_MODEL.search(" ".join(_error_fields(body))):
+        return UnknownModel(message)
     limited = _RATE_LIMIT.search(body)
     if limited and "request too large" in body.lower():
         # It is larger than a whole minute's allowance, so waiting cannot help.

@@ -19,7 +19,14 @@ from engine.providers.formats import WIRES
 from engine.providers.meter import Meter, ProviderStatus
 from engine.providers.pricing import Pricer, priced
 from engine.providers.profiles import ProviderSettings
-from engine.providers.protocol import ContextOverflow, Listener, Request, Unauthorized, Verbatim
+from engine.providers.protocol import (
+    ContextOverflow,
+    Listener,
+    Request,
+    Unauthorized,
+    UnknownModel,
+    Verbatim,
+)
 from engine.providers.verbatim import Tap, with_host_settings
 from engine.providers.wire import dump
 from engine.records import Attempt
@@ -180,6 +187,8 @@ class HttpModel:
             )
         except Fault as fault:
             listener.streaming(None)
+            if isinstance(fault, UnknownModel):
+                fault.args = (f"the model '{endpoint.model}' is not served ({fault})",)
             # Some providers quote the key that they refuse.
             secrets = (secret, *endpoint.profile.header_secrets)
             fault.args = (without_secrets(str(fault), secrets),)

@@ -19,6 +19,10 @@ class QuotaExhausted(ProviderError):
     """The account has no credit left. Only the operator can mend that."""
 
 
+class UnknownModel(ProviderError):
+    """The provider has no model of that name, or none for this account."""
+
+
 class Unauthorized(AuthError):
     """HTTP 401. A fresh token may be accepted."""
 

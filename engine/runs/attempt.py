@@ -81,7 +81,9 @@ class AttemptRunner:
         # A regrade is for mended tests, so it is held to nothing.
         self._as_launched = None if attempt.files_of else as_launched
         self._providers = {
-            role: GatedProvider(provider, gate, recorder.wait_for_history)
+            role: GatedProvider(
+                provider, gate, recorder.wait_for_history, vital=_vital(role, attempt)
+            )
             for role, provider in plan.providers.items()
         }
         self._artifacts = facilities.artifacts / attempt.id
@@ -273,3 +275,9 @@ class AttemptRunner:
             error = AttemptError(kind=kind, message=f"{type(cause).__name__}: {cause}")
         reason = recorder.attempt.stop_reason or "error"
         recorder.update(outcome="error", error=error, stop_reason=reason)
+
+
+def _vital(role: str, attempt: Attempt) -> bool:
+    """Reflection goes on without its judge, and a retry's own model is no part of the run."""
+    own_model = attempt.overrides and attempt.overrides.model
+    return role != "reflection" and not own_model

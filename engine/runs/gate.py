@@ -6,7 +6,15 @@ from contextlib import asynccontextmanager
 
 from engine.errors import AuthError, Fault, ProviderError
 from engine.messages import AssistantMessage
-from engine.providers.protocol import Listener, Model, Provider, QuotaExhausted, Request, Verbatim
+from engine.providers.protocol import (
+    Listener,
+    Model,
+    Provider,
+    QuotaExhausted,
+    Request,
+    UnknownModel,
+    Verbatim,
+)
 from engine.records import Attempt
 from engine.reports import Pause
 
@@ -17,7 +25,11 @@ class Paused(Fault):
     kind = "interrupted"
 
 
-_FAULTS: dict[str, type[Fault]] = {"login": AuthError, "quota": QuotaExhausted}
+_FAULTS: dict[str, type[Fault]] = {
+    "login": AuthError,
+    "quota": QuotaExhausted,
+    "model": UnknownModel,
+}
 
 
 class Gate:
@@ -75,9 +87,13 @@ class Gate:
 
 
 class GatedProvider:
-    """Each call first waits for `ready`, so that no money goes on what history cannot take."""
+    """Each call first waits for `ready`, so that no money goes on what history cannot take.
 
-    def __init__(self, provider: Provider, gate: Gate, ready: Ready) -> None:
+    The run cannot do without a model that is `vital`, and pauses if it is not served.
+    """
+
+    def __init__(self, provider: Provider, gate: Gate, ready: Ready, *, vital: bool) -> None:
+        self._vital = vital
         self._provider = provider
         self._ready = ready
         self._gate = gate
@@ -85,11 +101,12 @@ class GatedProvider:
     @asynccontextmanager
     async def connect(self, attempt: Attempt) -> AsyncIterator[Model]:
         async with self._provider.connect(attempt) as model:
-            yield _GatedModel(model, self._provider.name, self._gate, self._ready)
+            yield _GatedModel(model, self._provider.name, self._gate, self._ready, self._vital)
 
 
 class _GatedModel:
-    def __init__(self, model: Model, provider: str, gate: Gate, ready: Ready) -> None:
+    def __init__(self, model: Model, provider: str, gate: Gate, ready: Ready, vital: bool) -> None:
+        self._vital = vital
         self._ready = ready
         self._model = model
         self._provider = provider
@@ -101,10 +118,10 @@ class _GatedModel:
             await self._ready()
             try:
                 reply = await self._model.complete(request, listener)
-            except (AuthError, QuotaExhausted) as fault:
-                if fault.transient:
+            except (AuthError, QuotaExhausted, UnknownModel) as fault:
+                reason = next(name for name, kind in _FAULTS.items() if isinstance(fault, kind))
+                if fault.transient or (reason == "model" and not self._vital):
                     raise
-                reason = "login" if isinstance(fault, AuthError) else "quota"
                 message = f"{self._provider}: {fault}"
                 self._gate.shut(Pause(reason=reason, message=message, provider=self._provider))
                 if isinstance(request, Verbatim) and request.outlet.begun:

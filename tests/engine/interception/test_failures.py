@@ -60,7 +60,7 @@ async def test_a_stream_that_breaks_ends_in_an_error_and_may_be_asked_for_again(
     ("status", "message", "told", "code"),
     [
         (500, "it broke", 502, "provider_unavailable"),
-        (400, "no such model", 400, "invalid_request_error"),
+        (400, "a bad field", 400, "invalid_request_error"),
         (400, "prompt is too long", 400, "context_length_exceeded"),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 
 from engine.errors import AuthError, ProviderError
 from engine.providers.failures import Busy, embedded_failure, http_failure
-from engine.providers.protocol import ContextOverflow, QuotaExhausted, Unauthorized
+from engine.providers.protocol import ContextOverflow, QuotaExhausted, Unauthorized, UnknownModel
 
 INVALID = "invalid_request_error"
 REFUSALS = {
@@ -52,7 +52,26 @@ REFUSALS = {
         (429, "rate_limit_exceeded", "Request too large for gpt-4o on tokens per min (TPM)"),
         (413, "rate_limit_exceeded", "Request too large for model on tokens per minute (TPM)"),
         (400, INVALID, "max_tokens: 99999 > 64000, which is the maximum allowed"),
+        (404, 404, "No endpoints found that support image input"),
+        (404, INVALID, "Item with id 'rs_1' not found. The model cannot go on"),
+        (400, INVALID, "The model called a tool that does not exist"),
+        (400, INVALID, "This model does not support tools"),
+    ],
+    UnknownModel: [
+        (404, "model_not_found", "The model `gpt-5.9` does not exist or you do not have access"),
+        (400, "model_not_found", "The requested model 'nope' does not exist."),
         (404, "not_found_error", "model: nope"),
+        (404, 404, "The model `org/nope` does not exist."),
+        (404, 404, 'model "nope" not found, try pulling it first'),
+        (404, 404, "models/nope is not found for API version v1beta"),
+        (404, 404, "Not found the model nope or Permission denied"),
+        (404, 404, "No endpoints found for org/nope."),
+        (404, 404, "The model nope does not exist"),
+        (404, 404, "no such model"),
+        (400, 400, "org/nope is not a valid model ID"),
+        (400, 400, "Invalid model name passed in model=nope"),
+        (400, 400, "model not found"),
+        (400, INVALID, "Model Not Exist"),
     ],
 }
 

@@ -1,13 +1,15 @@
-"""A dead login, an empty account or a spent budget stops a run without burning its queue."""
+"""A dead login, no credit, a wrong model or a spent budget stops a run and spares its queue."""
 
 import pytest
 
 from engine import Engine, InputError
+from tests.support.command import rolldeck
 from tests.support.model_server import Raw, Reply, shell
 from tests.support.running import attempt_where, run_to_end, until
 
 WRONG_KEY = Raw(401, '{"error": {"message": "bad key"}}')
 NO_CREDIT = Raw(429, '{"error": {"code": "insufficient_quota", "message": "add credit"}}')
+NO_MODEL = Raw(404, '{"error": {"code": "model_not_found", "message": "Unknown."}}')
 # A reply is 60 fresh tokens, 40 cached and 10 written: $0.06 + $0.004 + $0.036.
 PRICES = "[providers.local.prices]\nm = { input = 1000, cached_input = 100, output = 3600 }\n"
 
@@ -28,7 +30,12 @@ async def pause_of(engine, run):
 
 
 @pytest.mark.parametrize(
-    ("refusal", "reason", "kind"), [(WRONG_KEY, "login", "auth"), (NO_CREDIT, "quota", "provider")]
+    ("refusal", "reason", "kind"),
+    [
+        (WRONG_KEY, "login", "auth"),
+        (NO_CREDIT, "quota", "provider"),
+        (NO_MODEL, "model", "provider"),
+    ],
 )
 async def test_unattended_it_stops_and_can_be_resumed(engine, tasks, model, refusal, reason, kind):
     tasks.add()
@@ -43,6 +50,24 @@ async def test_unattended_it_stops_and_can_be_resumed(engine, tasks, model, refu
     await engine.resume(report.run.id)
     report = await engine.wait(report.run.id)
     assert (report.run.status, report.run.pause, report.tally.passed) == ("finished", None, 6)
+
+
+async def test_a_wrong_model_is_named_once_and_the_queue_is_spared(tasks, model):
+    tasks.add()
+    model.respond = lambda _: NO_MODEL
+    flags = ("--model", "local/tpyo", "--base-url", model.url, "--sandbox", "process")
+    ran = await rolldeck("run", tasks.root, *flags, "-k", 89, "-n", 1)
+    assert (ran.code, len(model.requests)) == (1, 1)
+    assert ran.stdout.count("local: the model 'tpyo' is not served (HTTP 404: Unknown.)") == 1
+
+
+async def test_a_wrong_model_in_a_retry_holds_up_nothing_else(engine, tasks, model):
+    tasks.add()
+    first = await run_to_end(engine, tasks.spec(model, repeats=2, concurrency=1))
+    model.respond = lambda _: NO_MODEL
+    await engine.retry(first.run.id, first.trials, model="local/tpyo")
+    report = await engine.wait(first.run.id)
+    assert (report.run.status, report.tally.error) == ("finished", 2)
 
 
 async def test_attended_it_waits_and_loses_no_attempt(engine, tasks, model):

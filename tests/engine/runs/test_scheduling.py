@@ -76,7 +76,7 @@ async def test_a_transient_error_is_rerun_as_often_as_allowed(engine, tasks, mod
 
 async def test_a_hopeless_error_and_a_failure_are_not_rerun(engine, tasks, model):
     tasks.add()
-    model.play(Raw(404, "no such model"))
+    model.play(Raw(400, "a bad request"))
     assert (await only_attempt(engine, tasks.spec(model))).outcome == "error"
     assert (await only_attempt(engine, tasks.spec(model))).outcome == "failed"
 
