@@ -1,5 +1,6 @@
 """Reading the operator's files, with errors that name the file, the place and the cause."""
 
+import json
 import re
 import stat
 import tomllib
@@ -20,6 +21,7 @@ Model = TypeVar("Model", bound=BaseModel)
 Keys = tuple[str | int, ...]
 
 MAX_TEXT_FILE = 4 * 1024 * 1024
+FENCE_HINT = "remove the ``` lines, which belong to Markdown"
 
 _PLAIN_CAUSES = {
     "missing": "is required",
@@ -41,7 +43,7 @@ _FORMS = {
 }
 
 _SLIPS = {
-    "```": "remove the ``` lines, which belong to Markdown",
+    "```": FENCE_HINT,
     r"[\w.-]+\s*:": "write key = value, with no colon",
     r"[\w.-]+\s*=\s*(True|False|TRUE|FALSE)\b": "write true or false in small letters",
     r"[\w.-]+\s*=\s*([A-Za-z/~$]|\d+[A-Za-z])": "text needs quotes around it",
@@ -97,6 +99,20 @@ def _hint(text: str, error: ValueError) -> str:
     if not found.isascii():  # A web page has spaces and quotes that look right and are not.
         return f"; the character there is {unicodedata.name(found, ascii(found))}"
     return next((f"; {hint}" for form, hint in _SLIPS.items() if re.match(form, line.strip())), "")
+
+
+def json_hint(error: json.JSONDecodeError) -> str:
+    """The usual causes, which the parser's own words do not name."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 3]
+    if rest == "```":
+        return f"; {FENCE_HINT}"
+    if rest.startswith(("//", "/*", "#")):
+        return "; JSON has no comments"
+    if rest.startswith(",") or (before.endswith(",") and rest.startswith(("]", "}"))):
+        return "; remove the comma"
+    if rest.startswith(("'", "“")):
+        return "; text needs straight double quotes"
+    return ""
 
 
 def validate(model: type[Model], data: Mapping[str, Any], place: Callable[[str], str]) -> Model:

@@ -1,7 +1,7 @@
 """The parts of the Agent Trajectory Interchange Format that are read."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -66,7 +66,7 @@ class FinalMetrics(Metrics, alias_generator=lambda name: f"total_{name}"):
 
 
 class Step(Extensible):
-    source: str = Field(pattern="^(system|user|agent)$")
+    source: Literal["system", "user", "agent"]
     message: Content = Field(default_factory=list)
     timestamp: Moment | None = None
     model_name: Text | None = None

@@ -142,7 +142,7 @@ class TrialConfig(Foreign):
 
 class TrialResult(Stage, Span):
     id: Any = None
-    task_name: Text
+    task_name: Text = Field(min_length=1)
     trial_name: Text = ""
     config: TrialConfig = TrialConfig()
     agent_info: AgentInfo

@@ -14,6 +14,7 @@ from engine.interchange.native import Native, native_runs
 from engine.interchange.source import Source, checked, inside, opened
 from engine.messages import Frozen
 from engine.reports import RunReport
+from engine.validation import encoding_of
 
 _KNOWN = (
     "rolldeck imports ATIF trajectories, Harbor job and trial folders, verifiers results.jsonl, "
@@ -71,13 +72,15 @@ def _read_job(source: Source, folder: Path) -> list[FoundRun]:
 
 def _read_file(source: Source, path: Path) -> list[FoundRun]:
     with opened(path) as file:
-        zipped = file.read(2) == b"PK"
-    if zipped or path.suffix.lower() == ".eval":
+        start = file.read(1024)
+    if start.startswith(b"PK") or path.suffix.lower() == ".eval":
         from engine.interchange.inspect_reader import read_log
 
         return read_log(source, path)
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         return _read_lines(source, path)
+    if path.suffix.lower() != ".json" and not _opens_an_object(start):
+        return []  # Such as a CSV export, of which a JSON error would say nothing useful.
     document = source.json(path)
     if harbor_reader.is_job(document):
         return harbor_reader.read_job(source, path.parent)
@@ -86,6 +89,10 @@ def _read_file(source: Source, path: Path) -> list[FoundRun]:
     if atif_reader.is_trajectory(document):
         return atif_reader.read_trajectories(source, {path: document}, atif_reader.task_name(path))
     return []
+
+
+def _opens_an_object(start: bytes) -> bool:
+    return start.decode(encoding_of(start), errors="ignore").lstrip().startswith("{")
 
 
 def _read_lines(source: Source, path: Path) -> list[FoundRun]:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from engine.errors import InputError
 from engine.text import shorten
-from engine.validation import encoding_of
+from engine.validation import encoding_of, json_hint
 
 MAX_DOCUMENT = 200 << 20
 """Inspect starts a second Zstandard frame here, and zipfile reads only the first."""
@@ -23,6 +23,13 @@ MAX_TOTAL = 2 << 30
 LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 Model = TypeVar("Model", bound=BaseModel)
+
+_PLAIN_CAUSES = {
+    "missing": "is required",
+    "model_type": "should be an object",
+    "string_too_short": "should not be empty",
+    "too_short": "should not be empty",
+}
 
 
 def _moment(value: Any) -> Any:
@@ -56,8 +63,7 @@ def checked(model: type[Model], data: Any, place: object) -> Model:
     except ValidationError as error:
         problem = error.errors()[0]
     keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in problem["loc"])
-    plain = {"missing": "is required", "model_type": "should be an object"}
-    cause = plain.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    cause = _PLAIN_CAUSES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     parts = (str(place), shorten(keys.lstrip("."), 120), cause.removeprefix("Input "))
     raise InputError(": ".join(filter(None, parts)))
 
@@ -138,8 +144,10 @@ class Source:
             canonical = salt + json.dumps(value, sort_keys=True)
         except json.JSONDecodeError as error:
             at = f"line {error.lineno}, " * ("\n" in text) + f"column {error.colno}"
-            cause = error.msg.removesuffix(" at")
-            raise InputError(f"{place}: not valid JSON: {cause} at {at}") from error
+            cause = f"{error.msg.removesuffix(' at')} at {at}{json_hint(error)}"
+            raise InputError(
+                f"{place}: not valid JSON: {cause} at {at}{json_hint(error)}"
+            ) from error
         except ValueError as error:
             raise InputError(f"{place}: not valid JSON: a number is too long") from error
         except RecursionError:

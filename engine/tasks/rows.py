@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import InputError
-from engine.validation import encoding_of, read_bytes
+from engine.validation import FENCE_HINT, encoding_of, json_hint, read_bytes
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # Files that were joined end to end have a mark each.
 _MOST_TITLE_ROWS = 30
@@ -62,7 +62,8 @@ def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             place = f"line {error.lineno}, column {error.colno}"
-            raise InputError(f"{path}: {place}: not valid JSON: {error.msg}") from error
+            cause = error.msg + json_hint(error)
+            raise InputError(f"{path}: {place}: not valid JSON: {cause}") from error
         except (ValueError, ArithmeticError, RecursionError):
             raise InputError(f"{path}: line {line}: a value is too large or too deep") from None
         yield f"line {line}", value
@@ -94,6 +95,8 @@ def read_delimited(path: Path, wanted_in: HeaderTest) -> Table:
         header.pop()
     rows = []
     for line, cells in _records(path, text, delimiter)[index + 1 :]:
+        if cells == ["```"]:
+            raise InputError(f"{path}: line {line}: {FENCE_HINT}")
         if any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(
                 f"{path}: line {line}: more cells than the {len(header)} columns "
@@ -132,14 +135,15 @@ def _records(path: Path, text: str, delimiter: str, plain: bool = False) -> list
 
 
 def _text(path: Path) -> str:
-    data = read_bytes(path, _LARGEST_FILE)
+    data, fault = read_bytes(path, _LARGEST_FILE), "holds a NUL character"
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         # Which older encoding it is cannot be told, and a wrong guess would alter the questions.
         text = error.object[: error.start].decode(errors="replace") + "\0"
+        fault = "is not UTF-8 text"
     text = re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
     if "\0" in text:
         line = text.partition("\0")[0].count("\n") + 1
-        raise InputError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8")
+        raise InputError(f"{path}: line {line} {fault}; save the file as UTF-8 text")
     return text

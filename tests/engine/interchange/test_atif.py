@@ -164,6 +164,9 @@ async def test_an_import_that_fails_midway_leaves_nothing(engine, home, file):
     [
         ("", "the file is empty"),
         ('{\n"steps": [}', "not valid JSON: Expecting value at line 2, column 11"),
+        ("```json\n{}\n```", "not valid JSON: Expecting value at line 1, column 1; remove the ```"),
+        (atif({"source": "User"}), "steps[0].source: should be 'system', 'user' or 'agent'"),
+        ({"task_name": "", "agent_info": {"name": "a"}}, "task_name: should not be empty"),
         ("[" * 100_000, "not valid JSON: it is nested too deeply"),
         ("9" * 5000, "not valid JSON: a number is too long"),
         ([1], "found nothing to import"),
@@ -202,3 +205,10 @@ async def test_an_imported_attempt_is_audited(engine, file):
     step["tool_calls"][0]["arguments"] = {"command": "cat /solution/solve.sh"}
     report = await imported(engine, write(file, atif(user("Count."), step)))
     assert [(flag.kind, flag.turn) for flag in report.trials[0].latest.flags] == [("solution", 1)]
+
+
+async def test_a_file_with_another_ending_is_read_only_if_it_is_json(engine, tmp_path):
+    with pytest.raises(InputError, match="found nothing to import"):
+        await engine.import_path(write(tmp_path / "export.csv", "run,task\nnightly,sum\n"))
+    (found,) = await engine.import_path(write(tmp_path / "trajectory.txt", atif()))
+    assert found.added
