@@ -4,7 +4,8 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -115,15 +116,21 @@ class OAuthClient:
         minutes = f"{_LOGIN_TIMEOUT / 60:.0f} minutes"
         raise AuthError(f"the login to '{self.provider}' was not approved in {minutes}")
 
-    async def refresh(self, tokens: Tokens) -> Tokens:
-        """One try. Raises AuthError if the server refuses, and a transient Fault otherwise."""
+    async def refresh(self, tokens: Tokens, keep: Callable[[Tokens], Awaitable[None]]) -> Tokens:
+        """One try. Raises AuthError if the server refuses, and a transient Fault otherwise.
+
+        The old tokens are spent, so `keep` gets the new ones before anything else is awaited.
+        """
         if not tokens.refresh_token:
             raise AuthError(f"'{self.provider}' gave no refresh token")
         form = {"grant_type": "refresh_token", "refresh_token": tokens.refresh_token}
-        answer = await self._post(self.token_url, form, tokens.refresh_token, tokens.access_token)
-        if not answer.ok:
-            raise self._refusal(self.token_url, answer)
-        return self._tokens(answer, tokens.refresh_token)
+        url, secrets = self.token_url, (tokens.refresh_token, tokens.access_token)
+        async with _client_for(url) as client:
+            answer = await self._send(client, url, form, secrets)
+            if not answer.ok:
+                raise self._refusal(url, answer)
+            await keep(new := self._tokens(answer, tokens.refresh_token))
+        return new
 
     def _code(self, grant: _Answer) -> DeviceCode:
         if not grant.ok:
@@ -185,18 +192,20 @@ class OAuthClient:
         return AuthError(message)
 
     async def _post(self, url: str, form: dict[str, Any], *secrets: str | None) -> _Answer:
-        import httpx  # It is slow to import, and only logins need it.
+        async with _client_for(url) as client:
+            return await self._send(client, url, form, secrets)
+
+    async def _send(
+        self,
+        client: "httpx.AsyncClient",
+        url: str,
+        form: dict[str, Any],
+        secrets: tuple[str | None, ...],
+    ) -> _Answer:
+        import httpx
 
         data = {"client_id": self._client_id} | {k: v for k, v in form.items() if v}
         headers = {"Accept": "application/json", **self.headers}
-        route = await asyncio.to_thread(route_to, url)
-        client = httpx.AsyncClient(
-            verify=route.tls,
-            headers=route.headers,
-            proxy=route.proxy,
-            trust_env=False,
-            timeout=None,
-        )
         sent_at = self.clock.now()
         try:
             async with (
@@ -207,8 +216,6 @@ class OAuthClient:
         except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
             cause = _without(secrets, str(error)) or type(error).__name__
             raise ProviderError(f"cannot reach {url}: {cause}", transient=True) from None
-        finally:
-            await uninterrupted(client.aclose())
         said = ": ".join(str(fields[k]) for k in ("error", "error_description") if fields.get(k))
         return _Answer(
             status=response.status_code,
@@ -216,6 +223,24 @@ class OAuthClient:
             sent_at=sent_at,
             explanation=_without(secrets, said) or "no explanation",
         )
+
+
+@asynccontextmanager
+async def _client_for(url: str) -> AsyncIterator["httpx.AsyncClient"]:
+    import httpx  # It is slow to import, and only logins need it.
+
+    route = await asyncio.to_thread(route_to, url)
+    client = httpx.AsyncClient(
+        verify=route.tls,
+        headers=route.headers,
+        proxy=route.proxy,
+        trust_env=False,
+        timeout=None,
+    )
+    try:
+        yield client
+    finally:
+        await uninterrupted(client.aclose())
 
 
 async def _json_object(response: "httpx.Response") -> dict[str, Any]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Literal, Protocol
@@ -22,6 +23,8 @@ from engine.messages import Frozen
 Place = Literal["keyring", "file"]
 
 _LOCK_TIMEOUT = 120.0
+_WRITER = ThreadPoolExecutor(1, "login")
+"""The loop's own threads can all be busy with sandboxes, while a kill would lose the login."""
 
 
 class Store(Protocol):
@@ -82,6 +85,7 @@ class SecretStore:
     def __init__(self, folder: Path, provider: str) -> None:
         self._provider = provider
         self._path = folder / f"{quote(provider, safe='')}.json"
+        self._real_folder: Path | None = None
         self._known: Tokens | None = None
         self.place: Place | None = None
         """Where the login was last found or put."""
@@ -132,7 +136,9 @@ class SecretStore:
                 place = "file"  # The tokens that these replace are dead already.
         record = _Record(issued_at=tokens.issued_at, tokens=tokens if place == "file" else None)
         with self._explained():
-            await asyncio.to_thread(write_private, self._path, record.model_dump_json())
+            await asyncio.wrap_future(
+                _WRITER.submit(write_private, self._path, record.model_dump_json())
+            )
         self._known, self.place = tokens, place
 
     async def delete(self) -> bool:
@@ -174,8 +180,8 @@ class SecretStore:
 
     async def _entry(self) -> str:
         """Named by the lock's real folder, so that those who share it also share the lock."""
-        folder = await asyncio.to_thread(self._path.parent.resolve)
-        return f"{self._provider} in {quote(bytes(folder))}"
+        self._real_folder = self._real_folder or await asyncio.to_thread(self._path.parent.resolve)
+        return f"{self._provider} in {quote(bytes(self._real_folder))}"
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

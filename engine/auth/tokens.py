@@ -73,6 +73,13 @@ class OAuthCredentials:
         return await self.secret() != rejected
 
     async def keep_fresh(self) -> None:
+        try:
+            await self._refresh_when_due()
+        finally:
+            if self._tokens is not self._stored:
+                await uninterrupted(self._save_at_last())
+
+    async def _refresh_when_due(self) -> None:
         while True:
             if self._clock.now() >= self._quiet_until:
                 # Whoever next needs the secret meets the same failure, and reports it.
@@ -158,7 +165,7 @@ class OAuthCredentials:
         if self._rejection and self._clock.now() < self._rejection[0] + _AFTER_REJECTION:
             raise AuthError(self._rejection[1])
         try:
-            tokens = await self._client.refresh(old)
+            return await self._client.refresh(old, self._keep)
         except Fault as fault:
             self._failures += 1
             if fault.transient:
@@ -167,10 +174,18 @@ class OAuthCredentials:
             message = f"the login to '{provider}' has ended ({fault}): {advice(provider)}"
             self._rejection = (self._clock.now(), message)
             raise AuthError(message) from None
+
+    async def _keep(self, tokens: Tokens) -> None:
         self._refreshes += 1
         self._use(tokens)
         await self._save(tokens)
-        return tokens
+
+    async def _save_at_last(self) -> None:
+        """Tokens that are only in memory would end with the process, and the login with them."""
+        with contextlib.suppress(Fault):
+            async with self._busy, self._store.lock():
+                if (tokens := await self._reread()) is not self._stored:
+                    await self._save(tokens)
 
     async def _save(self, tokens: Tokens) -> None:
         """If it fails, work goes on with the tokens in memory, and saving is tried again."""

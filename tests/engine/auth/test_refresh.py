@@ -1,7 +1,10 @@
 import asyncio
 import errno
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from aiohttp import web
 
@@ -85,6 +88,34 @@ async def test_cancelling_a_refresh_keeps_the_rotated_token(server, clock, home)
     clock.time += 901
     assert server.accepts(await server.credentials(home).secret())
     assert (server.refreshes, server.stale_refreshes) == (2, 0)
+
+
+async def test_a_rotated_token_is_saved_while_every_thread_is_busy(server, clock, home):
+    loop, free = asyncio.get_running_loop(), threading.Event()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    login = await server.logged_in(home)
+    clock.time += 901
+    server.faults = [held := Held()]
+    asking = asyncio.create_task(login.secret())
+    await held.reached.wait()
+    loop.run_in_executor(None, free.wait)  # As the copying of a sandbox's files would.
+    held.release.set()
+    try:
+        assert (await asyncio.wait([asking], timeout=30))[0]
+        assert asking.result() in (home / "auth/acme.json").read_text()
+    finally:
+        free.set()
+
+
+async def test_a_rotated_token_is_saved_before_the_client_closes(server, clock, home, monkeypatch):
+    async def noting(client):
+        saved.append((home / "auth/acme.json").read_text())
+        await close(client)
+
+    login, close, saved = await server.logged_in(home), httpx.AsyncClient.aclose, []
+    monkeypatch.setattr(httpx.AsyncClient, "aclose", noting)
+    clock.time += 901
+    assert await login.secret() in saved[0]
 
 
 async def test_a_slow_early_refresh_holds_up_nobody_else(server, clock):
@@ -197,10 +228,25 @@ async def test_a_login_with_no_refresh_token_lasts_until_it_expires(server, cloc
     assert server.forms == []
 
 
-async def test_a_full_disk_does_not_lose_the_rotated_token(server, clock, home, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def full(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
 
+
+async def test_a_token_that_is_not_yet_saved_is_saved_as_the_run_ends(
+    server, clock, home, monkeypatch
+):
+    login = await server.logged_in(home)
+    clock.time += 901
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "write_private", full)
+        token = await login.secret()
+    keeping = asyncio.create_task(login.keep_fresh())
+    await asyncio.sleep(0)
+    await stop(keeping)
+    assert await server.credentials(home).secret() == token
+
+
+async def test_a_full_disk_does_not_lose_the_rotated_token(server, clock, home, monkeypatch):
     login = await server.logged_in(home)
     with monkeypatch.context() as patch:
         patch.setattr(store, "write_private", full)
