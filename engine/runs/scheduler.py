@@ -40,7 +40,6 @@ class LiveRun:
     def __init__(self, report: RunReport, facilities: Facilities) -> None:
         reopened = {"status": "running", "finished_at": None, "pause": None}
         self.run = report.run.model_copy(update=reopened)
-        allow_files_for(self.run.at_once)
         self.accepting = True
         """False once the run has begun to end. A retry then has to reopen it."""
         self.plans: list[tuple[Variant, Plan]] = []

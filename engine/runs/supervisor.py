@@ -172,9 +172,8 @@ class Supervisor:
         tasks: Sequence[Task],
         progress: Progress,
     ) -> Plan:
-        spec = variant.applied_to(
-            run.spec.model_copy(update={"sandbox": run.sandbox, "max_cost": run.max_cost})
-        )
+        in_force = {"sandbox": run.sandbox, "max_cost": run.max_cost, "concurrency": run.at_once}
+        spec = variant.applied_to(run.spec.model_copy(update=in_force))
         # Kept files can only be opened by the container engine that holds them.
         holders = (self.kept.container_engine(each.files_of or each.id) for each in attempts)
         engine = next(filter(None, holders), None)
