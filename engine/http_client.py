@@ -20,7 +20,9 @@ class Route:
 
 def route_to(url: str) -> Route:
     """It may read files, so call it in a thread."""
-    return Route(_tls(), {"User-Agent": _user_agent()}, _proxy_for(url))
+    proxy = _proxy_for(url)
+    plain = all(urlsplit(each).scheme == "http" for each in (url, proxy or url))
+    return Route(_no_trust() if plain else _tls(), {"User-Agent": _user_agent()}, proxy)
 
 
 def _proxy_for(url: str) -> str | None:
@@ -40,6 +42,12 @@ def _tls() -> ssl.SSLContext:
     import httpx
 
     return httpx.create_ssl_context()
+
+
+@cache
+def _no_trust() -> ssl.SSLContext:
+    """For where TLS is not used: httpx and the certificates are slow to load."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @cache

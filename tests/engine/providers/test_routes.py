@@ -50,6 +50,14 @@ def test_the_proxy_comes_from_the_environment(monkeypatch, env, url, proxy):
     assert route_to(url).proxy == proxy
 
 
+@pytest.mark.parametrize(("proxy", "loaded"), [("http://p:1", False), ("https://p:1", True)])
+def test_plain_http_loads_certificates_only_for_its_proxy(monkeypatch, proxy, loaded):
+    monkeypatch.setenv("HTTP_PROXY", proxy)
+    http_client._tls.cache_clear()
+    assert route_to("http://llm.invalid/v1").tls.verify_mode == ssl.CERT_REQUIRED
+    assert bool(http_client._tls.cache_info().currsize) == loaded
+
+
 def test_a_socks_proxy_is_refused(monkeypatch):
     monkeypatch.setenv("ALL_PROXY", "socks5://p:1")
     with pytest.raises(ProviderError, match="socks5 proxy cannot be used"):
