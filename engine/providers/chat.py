@@ -41,7 +41,7 @@ class ChatWire:
     def __init__(self, model: str, profile: ProviderSettings) -> None:
         self._model = model
         self._profile = profile
-        self._encoded = EncodedOnce(self._encode_with_images)
+        self._encoded = EncodedOnce[tuple[bytes, list[bytes]]]()
         self._cap_field = chat_cap_field(model, profile)
 
     def headers(self, secret: str | None) -> dict[str, str]:
@@ -75,7 +75,7 @@ class ChatWire:
             if held and not isinstance(message, ToolResult):
                 yield _user_message(held)
                 held = []
-            encoded, images = self._encoded(message)
+            encoded, images = self._encoded(message, self._encode_with_images)
             held += images
             yield encoded
         if held:

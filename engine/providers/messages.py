@@ -44,8 +44,8 @@ class MessagesWire:
         self._model = model
         self._profile = profile
         self._claude = is_claude(model)
-        self._encoded = EncodedOnce(lambda message: self._encode(message, thinking=True))
-        self._unthinking = EncodedOnce(lambda message: self._encode(message, thinking=False))
+        self._encoded = EncodedOnce[_Content]()
+        self._unthinking = EncodedOnce[_Content]()
         self._prefix = 0
 
     def headers(self, secret: str | None) -> dict[str, str]:
@@ -102,7 +102,8 @@ class MessagesWire:
             and isinstance(message, AssistantMessage)
             and message.replay.get("prefix", self._prefix) != self._prefix
         )
-        content = self._unthinking(message) if stale else self._encoded(message)
+        encoded = self._unthinking if stale else self._encoded
+        content = encoded(message, lambda each: self._encode(each, thinking=not stale))
         self._prefix = zlib.crc32(content.checksum, self._prefix)
         return content
 

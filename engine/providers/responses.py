@@ -47,7 +47,7 @@ class ResponsesWire:
     def __init__(self, model: str, profile: ProviderSettings) -> None:
         self._model = model
         self._profile = profile
-        self._encoded = EncodedOnce(lambda message: b",".join(map(dump, self._items(message))))
+        self._encoded = EncodedOnce[bytes]()
 
     def headers(self, secret: str | None) -> dict[str, str]:
         return bearer(secret)
@@ -69,10 +69,14 @@ class ResponsesWire:
         fields |= profile.extra_body
         if effort := effort_for(request, self._model, profile):
             set_within(fields, "reasoning", effort=effort)
-        return with_array(fields, "input", [self._encoded(each) for each in request.messages])
+        items = [self._encoded(each, self._encode) for each in request.messages]
+        return with_array(fields, "input", items)
 
     def reader(self) -> "ResponsesReader":
         return ResponsesReader()
+
+    def _encode(self, message: Message) -> bytes:
+        return b",".join(map(dump, self._items(message)))
 
     def _items(self, message: Message) -> list[Json]:
         if isinstance(message, ToolResult):

@@ -92,13 +92,13 @@ def as_seen(result: ToolResult, profile: ProviderSettings) -> ToolResult:
 class EncodedOnce(Generic[T]):
     """Remembers each message's encoding, so that a turn does not redo the whole conversation."""
 
-    def __init__(self, encode: Callable[[Message], T]) -> None:
-        self._encode = encode
+    def __init__(self) -> None:
         self._known: dict[int, tuple[Message, T]] = {}
 
-    def __call__(self, message: Message) -> T:
+    def __call__(self, message: Message, encode: Callable[[Message], T]) -> T:
+        """A kept `encode` would make a cycle with its wire, and so outlast the attempt."""
         known = self._known.get(id(message))
         if known is None:
             # Holding the message keeps its id from being reused.
-            known = self._known[id(message)] = (message, self._encode(message))
+            known = self._known[id(message)] = (message, encode(message))
         return known[1]

@@ -1,6 +1,7 @@
 """Everything an attempt does passes through here, on its way to history and to the views."""
 
 import time
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,7 +38,8 @@ class Recorder:
     ) -> None:
         self.attempt = attempt
         self.mask = Mask()
-        self.clock = AgentClock(lambda deadline: self.update(deadline=deadline))
+        recorder = weakref.proxy(self)  # A cycle would hold the transcript after the attempt.
+        self.clock = AgentClock(lambda deadline: recorder.update(deadline=deadline))
         self._history = history
         self._publish = publish
         self._entries: list[Entry] = []
