@@ -8,10 +8,9 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region
 from textual.message import Message
-from textual.strip import Strip
 
 from console.text import Line, Span, paragraph
-from console.widgets.lines import Inked
+from console.widgets.inked import Inked
 
 Item = TypeVar("Item")
 
@@ -109,10 +108,10 @@ class Rows(Inked, Generic[Item], can_focus=True):
             if event.chain == 2:
                 self.action_choose()
 
-    def render_line(self, y: int) -> Strip:
+    def line_at(self, y: int) -> tuple[Line, bool]:
         index = self.scroll_offset.y + y
-        line = self._painted[y] = self._line(index, self._painting_width)
-        return self.draw(line, cursor=line[:1] == [_ARROW])
+        line = self._painted[y] = self._line(index, self._painting_area.width)
+        return line, line[:1] == [_ARROW]
 
     def _line(self, index: int, width: int) -> Line:
         if not self.items:
