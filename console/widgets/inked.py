@@ -58,9 +58,22 @@ class Inked(ScrollView):
         self._forget_rows()
 
     def watch_show_vertical_scrollbar(self, shown: bool) -> None:
-        # Textual moves the thumb only while the bar shows, and we may have scrolled before then.
         if shown:
-            self.vertical_scrollbar.position = self.scroll_y
+            bar = self.vertical_scrollbar
+            # Textual moves the thumb only while the bar shows, and we may have scrolled before.
+            bar.position = self.scroll_y
+            bar.render_lines = self._scrollbar_rows  # type: ignore[method-assign]
+
+    def _scrollbar_rows(self, crop: Region) -> list[Strip]:
+        """It has few kinds of cell. Finishing each row by itself costs more than the pane does."""
+        bar, console = self.vertical_scrollbar, self.app.console
+        drawn = console.render(bar.render(), console.options.update_dimensions(*bar.size))
+        cells = [each for each in drawn if each.text != "\n"][crop.y : crop.bottom]
+        rows = {
+            each: _Row([Segment(each.text, self._filtered(bar.rich_style + each.style))])
+            for each in set(cells)
+        }
+        return [rows[each] for each in cells]
 
     @property
     def line_width(self) -> int:
