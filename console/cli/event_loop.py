@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _SOCKETS_A_ROUND = 2
-_LONGEST_PASSED_OVER = 0.01
+_LONGEST_PASSED_OVER = 0.03
 """Seconds for which sockets give way to other work."""
 
 
