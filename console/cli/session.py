@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import importlib
 import os
 import signal
@@ -11,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from console.cli import event_loop, output
+from console.cli import event_loop, garbage, output
 from console.cli.headless import RunLog
 from console.terminal import Terminal, patient_screen
 from engine import Engine, RunReport
@@ -39,11 +38,7 @@ def query(ask: Callable[[Engine], Awaitable[T]], *, console: bool = False) -> T:
         async with Engine() as engine:
             return await ask(engine)
 
-    # What is loaded by now stays to the end. Each full collection would stall the loop to walk it.
-    gc.freeze()
-    # Each painted line is dozens of objects that soon die. By default they would be taken for
-    # lasting ones, and bring on full collections. These keep those rare, and the others short.
-    gc.set_threshold(2_000, 3, 30)
+    garbage.collect_sparingly()
     # Putting keys first costs CPU, since less is done in batches.
     return event_loop.run(main()) if console else asyncio.run(main())
 
@@ -153,7 +148,7 @@ class _Session:
 
         app, loop = RolldeckApp(self._engine, run_id), asyncio.get_running_loop()
         self._engine.attend(True)
-        gc.freeze()  # Again, for what a launch has loaded.
+        garbage.collect_sparingly()  # Again, for what a launch has loaded.
         with patient_screen(partial(loop.call_soon_threadsafe, app.repaint)):
             showing = asyncio.ensure_future(app.run_async())
             if not await _until(showing, self._stopping, self._hung_up):
