@@ -18,7 +18,7 @@ from console.screens.audit import choose_flag
 from console.screens.base import EngineScreen
 from console.screens.compare import CompareScreen, OpenSideBySide
 from console.screens.dialogs import Ask, Page, Pick
-from console.screens.history import HistoryScreen, run_row
+from console.screens.history import HistoryScreen, run_rows
 from console.screens.login import choose_login
 from console.screens.run import RunScreen, Spot
 from console.screens.search import OpenAt, SearchScreen
@@ -95,7 +95,7 @@ class RolldeckApp(themes.StyledApp[Literal["done", "stop", "detach"]]):
                 self.push_screen(CompareScreen(self._engine, other.run.id, run_id))
 
         if others := [each for each in await self._engine.runs() if each.run.id != run_id]:
-            self.push_screen(Pick("Compare with which run?", others, run_row), chosen)
+            self.push_screen(Pick("Compare with which run?", others, run_rows(others)), chosen)
         else:
             self._history.tell("There is no other run to compare with.")
 
@@ -116,6 +116,7 @@ class RolldeckApp(themes.StyledApp[Literal["done", "stop", "detach"]]):
     def action_doctor(self) -> None:
         async def examine() -> None:
             found = await self._engine.doctor()
+            self.clear_notifications()
             self.push_screen(Page("Doctor", partial(upkeep_lines.findings, found)))
 
         self._history.tell("Checking…")

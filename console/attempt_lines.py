@@ -8,21 +8,21 @@ from console.trial_order import trouble
 from engine import Attempt, Entry, Note, Run, TestResult, Trial, Verification
 
 
-def verdict(attempt: Attempt, width: int) -> list[Line]:
+def verdict(run: Run, attempt: Attempt, width: int) -> list[Line]:
     mark, ink = words.MARKS[words.state(attempt)]
     detail = words.result(attempt)
     if attempt.outcome == "pending":
         if attempt.phase == "waiting":
-            detail = "waiting for the provider, or for a pause to end"
-        if trouble(attempt, words.now()):
+            detail = "waiting for the pause to end" if run.pause else "waiting for the provider"
+        if trouble(attempt, run, words.now()):
             mark, ink = words.MARKS["trouble"]
         return paragraph(detail, ink, width, (f"{mark} ", ink))
     text = attempt.outcome if detail in ("", attempt.outcome) else f"{attempt.outcome} · {detail}"
     return paragraph(text, ink, width, (f"{mark} ", ink))
 
 
-def verifier(attempt: Attempt, found: Verification | None, width: int) -> list[Line]:
-    lines = verdict(attempt, width)
+def verifier(run: Run, attempt: Attempt, found: Verification | None, width: int) -> list[Line]:
+    lines = verdict(run, attempt, width)
     if found is None:
         note = "Not graded yet." if attempt.outcome == "pending" else "It was not graded."
         return [*lines, [], [(note, "muted")]]
@@ -79,7 +79,7 @@ def _facts(attempt: Attempt) -> str:
     )
 
 
-def attempts(trial: Trial, shown: Attempt, width: int) -> list[Line]:
+def attempts(run: Run, trial: Trial, shown: Attempt, width: int) -> list[Line]:
     lines = paragraph(trial.task, "plain", width)  # Elsewhere a long name is cut.
     for attempt in trial.attempts:
         started = f" · {words.clock_time(attempt.started_at)}" if attempt.started_at else ""
@@ -105,7 +105,7 @@ def attempts(trial: Trial, shown: Attempt, width: int) -> list[Line]:
                 (f" · {attempt.origin}{started}", "muted"),
             ]
         )
-        lines += [[("  ", "plain"), *line] for line in verdict(attempt, width - 2)]
+        lines += [[("  ", "plain"), *line] for line in verdict(run, attempt, width - 2)]
         lines += [*paragraph(facts, "muted", width, ("  ", "plain")), []]
     hint = "[ and ] step through the attempts." if len(trial.attempts) > 1 else "r adds an attempt."
     return lines + paragraph(hint, "muted", width)

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,11 +71,24 @@ def call_lines(call: ToolCall, layout: Layout) -> list[Line]:
     elif given.keys() == {"code"}:
         return [[lead], *layout.fold(layout.block(given["code"], Code("x.py")))]
     else:
-        named = (v if k in _SYNONYMS["path"] else f"{k}={v}" for k, v in given.items())
-        return layout.fold(
-            layout.block(", ".join(named) or call.arguments.strip("{}"), "strong", lead)
-        )
+        return layout.fold(layout.block(_listed(call, given), "strong", lead))
     return layout.block(known["path"], "strong", lead) + layout.fold(body)
+
+
+def call_summary(call: ToolCall) -> str:
+    """The command, or else the tool's name and its arguments."""
+    given = _arguments(call)
+    return given.get("command") or f"{call.name} {_listed(call, given)}"
+
+
+def _listed(call: ToolCall, given: dict[str, str]) -> str:
+    named = (v if k in _SYNONYMS["path"] else _named(k, v) for k, v in given.items())
+    gap = "\n" if any("\n" in each for each in given.values()) else ", "
+    return gap.join(named) or call.arguments.strip("{}")
+
+
+def _named(name: str, text: str) -> str:
+    return f"{name}:{text}" if text.startswith("\n") else f"{name}={text}"
 
 
 def result_lines(call: ToolCall | None, result: ToolResult, layout: Layout) -> list[Line]:
@@ -116,4 +130,22 @@ def _arguments(call: ToolCall) -> dict[str, str]:
         return {}
     if not isinstance(value, dict):
         return {}
-    return {k: v if isinstance(v, str) else json.dumps(v) for k, v in value.items()}
+    if isinstance(argv := value.get("command"), list):
+        value["command"] = shlex.join(map(_plain, argv))
+    return {k: _nested(v) if isinstance(v, dict) else _plain(v) for k, v in value.items()}
+
+
+def _plain(value: Any) -> str:
+    """A value without JSON's punctuation. A list of records, such as a plan, has one a line."""
+    if isinstance(value, dict) and value:
+        return ", ".join(_named(name, _nested(each)) for name, each in value.items())
+    if isinstance(value, list) and any(isinstance(each, dict) for each in value):
+        return "".join(f"\n- {_plain(each)}" for each in value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_plain, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _nested(value: Any) -> str:
+    text = _plain(value).replace("\n", "\n  ")
+    return f"({text})" if isinstance(value, dict) and value else text

@@ -98,8 +98,8 @@ class RunCommands:
         elif run.pause.reason == "cost" and run.max_cost:
             base = max(run.max_cost, self._report.usage.cost or 0)
             limits = {"1": base * 1.25, "2": base * 2, "3": base * 5}
-            answers = {key: f"to {words.dollars(limit)}" for key, limit in limits.items()}
-            question = Ask("Raise the cost limit?", f"{run.pause.message}.", answers)
+            answers = {key: words.dollars(limit) for key, limit in limits.items()}
+            question = Ask("Raise the cost limit to what?", f"{run.pause.message}.", answers)
             self._ask(question, lambda key: self._engine.unpause(run.id, max_cost=limits[key]))
         else:
             self._screen.send(self._engine.unpause(run.id))
@@ -184,4 +184,4 @@ class RunCommands:
 
 
 def _named(trials: Sequence[Trial] | Sequence[Attempt]) -> str:
-    return shorten(trials[0].task, 32) if len(trials) == 1 else words.plural(len(trials), "trial")
+    return shorten(trials[0].task, 100) if len(trials) == 1 else words.plural(len(trials), "trial")

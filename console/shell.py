@@ -38,6 +38,7 @@ def open_shell(screen: "EngineScreen", inspecting: AbstractAsyncContextManager[I
 
 async def _suspended_shell(app: App[Any], inspector: Inspector) -> None:
     failure = None
+    app.clear_notifications()  # Else "Opening a shell" would greet the one who has just left it.
     try:
         # Repaints are held: nobody drains them while suspended, and a full queue blocks the loop.
         with app.batch_update(), app.suspend():

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from console import words
+from console.call_lines import call_summary
 from console.text import Ink, Line, Span, clip, one_line, paragraph
-from engine import SubCall, ToolCall, Usage
+from engine import SubCall, Usage
 
 _BAR: Span = ("  │ ", "muted")
 _FOLDED_CALLERS = 8
@@ -27,25 +28,22 @@ def _caller(calls: list[SubCall], width: int, expanded: bool) -> list[Line]:
     usage = sum((call.reply.usage for call in calls), Usage())
     facts = [words.plural(len(calls), "sub-call"), one_line(calls[0].caller), words.spending(usage)]
     lines: list[Line] = [[(clip(" · ".join(filter(None, facts)), width), "accent")]]
-    steps = [step for call in calls for step in _steps(call)]
+    steps = [step for call in calls for step in _steps(call, expanded)]
     if not expanded:
         ends = steps[:1] + steps[1:][-1:]
         return lines + [[lead, (clip(one_line(text), width - 2), ink)] for lead, text, ink in ends]
     return lines + [line for lead, text, ink in steps for line in paragraph(text, ink, width, lead)]
 
 
-def _steps(call: SubCall) -> list[tuple[Span, str, Ink]]:
-    leads = {"user": "› ", "tool": "  "}
+def _steps(call: SubCall, expanded: bool) -> list[tuple[Span, str, Ink]]:
+    leads = {"user": "› ", "tool": "  "} | ({"system": "  ", "assistant": "‹ "} if expanded else {})
     steps: list[tuple[Span, str, Ink]] = [
         ((leads[each.role], "muted"), each.text, "muted")
         for each in call.asked
         if each.role in leads
     ]
+    if expanded:
+        steps.append((("┊ ", "muted"), call.reply.reasoning or "", "thought"))
     steps.append((("‹ ", "muted"), call.reply.text, "plain"))
-    steps += [(("$ ", "accent"), _action(each), "plain") for each in call.reply.tool_calls]
+    steps += [(("$ ", "accent"), call_summary(each), "plain") for each in call.reply.tool_calls]
     return [(lead, text.strip("\n"), ink) for lead, text, ink in steps if text.strip()]
-
-
-def _action(call: ToolCall) -> str:
-    command = (call.parsed() or {}).get("command")
-    return command if isinstance(command, str) else f"{call.name} {call.arguments}"

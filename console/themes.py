@@ -1,11 +1,14 @@
 """Keeping the chosen theme, and keeping text readable in whichever one it is."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from textual.app import App
+from textual.binding import Binding
 from textual.color import Color
+from textual.theme import Theme
 
 Result = TypeVar("Result")
 
@@ -13,12 +16,26 @@ _FILE = "theme"
 _CONTRAST = 4.5
 """What WCAG asks of body text."""
 _INKS = ("primary", "accent", "success", "warning", "error")
+_KEY_NAMES = {"escape": "Esc", "enter": "Enter", "tab": "Tab", "space": "Space", "f1": "F1"}
 
 
 class StyledApp(App[Result]):
     """The stylesheet, with the variables that it needs."""
 
     CSS_PATH = Path(__file__).with_name("app.tcss")
+
+    def __init__(self) -> None:
+        # Under NO_COLOR Textual paints greys, unless it starts with the terminal's own colours.
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+
+    def get_theme(self, theme_name: str) -> Theme | None:
+        return super().get_theme("ansi-dark" if "NO_COLOR" in os.environ else theme_name)
+
+    def get_key_display(self, binding: Binding) -> str:
+        """Keys have the same names in the footer and the help as in sentences."""
+        return (
+            binding.key_display or _KEY_NAMES.get(binding.key) or super().get_key_display(binding)
+        )
 
     def get_css_variables(self) -> dict[str, str]:
         self.theme_variables = _readable(super().get_css_variables())

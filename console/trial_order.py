@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from console import words
 from console.board import Board
-from engine import Attempt, Trial, cause_of
+from engine import Attempt, Run, Trial, cause_of
 
 STATES = ("trouble", "running", "placing", "error", "failed", "cancelled", "queued", "passed")
 
@@ -22,6 +22,8 @@ class TrialOrder:
 
     def __init__(self) -> None:
         self.groups: dict[int, Group] = {}
+        self.faults: Counter[str] = Counter()
+        """How many trials end in each kind of error."""
         self._texts: dict[int, str] = {}
         self._alike: dict[Group, Group] = {}
 
@@ -32,6 +34,9 @@ class TrialOrder:
             group: Group = kind, *cause_of(attempt)
         else:
             group = ("placing" if attempt.phase == "placing" else kind,)
+        for each, sign in ((self.groups.get(position, ()), -1), (group, 1)):
+            if each[:1] == ("error",):
+                self.faults[each[1]] += sign
         self.groups[position] = self._alike.setdefault(group, group)
         flagged = "flagged" * bool(attempt.flags)
         facts = (trial.task, kind, flagged, words.result(attempt), attempt.node or "")
@@ -40,7 +45,7 @@ class TrialOrder:
     def arrange(self, board: Board, query: str, moment: float) -> Sequence[int]:
         """Each word has to occur in the task's name, its state, its result or its node."""
         # Time alone can put an attempt in trouble, so that is not noted but looked for.
-        troubled = {at for at, each in board.under_way.items() if trouble(each, moment)}
+        troubled = {at for at, each in board.under_way.items() if trouble(each, board.run, moment)}
         shown: Sequence[int] = range(len(self.groups))
         for word in query.lower().split():
             also = troubled if word in "trouble" else ()
@@ -54,12 +59,13 @@ class TrialOrder:
         return sorted(shown, key=ranks.__getitem__)
 
 
-def state(attempt: Attempt, moment: float) -> str:
-    return "trouble" if trouble(attempt, moment) else words.state(attempt)
+def held(attempt: Attempt, run: Run) -> bool:
+    """Whether it waits because the operator has asked it to."""
+    return attempt.phase == "waiting" and run.pause is not None and run.pause.reason == "operator"
 
 
-def trouble(attempt: Attempt, moment: float) -> str | None:
-    if words.state(attempt) != "running":
+def trouble(attempt: Attempt, run: Run, moment: float) -> str | None:
+    if words.state(attempt) != "running" or held(attempt, run):
         return None
     idle = moment - (attempt.active_at or moment)
     if attempt.phase == "waiting":

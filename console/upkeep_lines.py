@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from console import words
 from console.sandbox_lines import size
-from console.text import Line, Span, one_line, paragraph
+from console.text import Line, Span, paragraph, shorten
 from engine import Finding, Leftover
 
 _MARKS: dict[str, Span] = {"ok": ("✓ ", "good"), "note": ("· ", "muted"), "problem": ("! ", "warn")}
@@ -23,4 +23,4 @@ def leftover(item: Leftover) -> str:
     if item.kind == "orphan":
         return f"{item.count} sandbox{'es' * (item.count != 1)} left by an engine that died"
     kept = f"the kept files of {words.plural(item.count, 'attempt')}"
-    return f"run {item.run_id} ({one_line(item.run_name)}): {kept}, {size(item.bytes)}"
+    return f"run {item.run_id} ({shorten(item.run_name, 40)}): {kept}, {size(item.bytes)}"

@@ -1,5 +1,6 @@
 """How figures and states are put, the same way on every screen and in every log."""
 
+import re
 import time
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ MARKS: dict[str, tuple[str, Ink]] = {
 }
 TAG_LEGEND = "↻ attempt number  ⚑ audit flag  ✎ operator stepped in  * selected"
 STATUS_INKS: dict[str, Ink] = {"running": "accent", "interrupted": "warn", "paused": "warn"}
+_FILLER = re.compile(r"^(?:HTTP (\d+):|error in the reply: |the )")
 
 
 def now() -> float:
@@ -56,7 +58,7 @@ def percent(share: float) -> str:
 
 def dollars(cost: float | None) -> str:
     if cost is None:
-        return "$?"
+        return "unknown"
     return f"${cost:.3f}" if 0 < cost < 0.095 else f"${cost:,.2f}"
 
 
@@ -98,8 +100,17 @@ def tags(attempt: Attempt) -> str:
     return f" {marks}" if marks else ""
 
 
+def repeat(attempt: Attempt, run: Run) -> str:
+    return f" #{attempt.repeat}" if run.spec.repeats > 1 else ""
+
+
 def trial_name(attempt: Attempt, run: Run) -> str:
-    return f"{attempt.task} #{attempt.repeat}" if run.spec.repeats > 1 else attempt.task
+    return attempt.task + repeat(attempt, run)
+
+
+def gist(message: str) -> str:
+    """An error's message for a narrow column, where its first words are all that shows."""
+    return _FILLER.sub(r"\1", message)
 
 
 def result(attempt: Attempt) -> str:

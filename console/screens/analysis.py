@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 
-from console.screens.base import TICK, EngineScreen, key
+from console.screens.base import TICK, EngineScreen, filter_key, key
 from console.text import Line
 from console.widgets.lines import LineView
 from engine import Engine, Event, Run
 
-PANE = key("tab", "app.focus_next", "pane", "Move to the next pane")
-FILTER = key("slash", "filter", "filter", "Filter tasks by name")
+PANE = key("tab", "app.focus_next", "next pane", "Move to the next pane")
+FILTER = filter_key("Filter tasks by name")
 BACK = key("escape", "back", "back", "Clear the filter, or go back")
 
 

@@ -1,11 +1,13 @@
 """The list of a run's audit flags, each of which leads to its turn."""
 
 from collections.abc import Callable
+from functools import partial
 
+from console.names import Names
 from console.screens.base import EngineScreen
 from console.screens.dialogs import Pick
 from console.screens.run import Spot
-from console.text import Line, cell, shorten
+from console.text import Line, cell
 from engine import Attempt, Flag
 
 
@@ -22,16 +24,17 @@ async def choose_flag(screen: EngineScreen, run_id: str, show: Callable[[Spot], 
 
     if found:
         which = "Only forgery" if any(each.forgery for each, _ in found) else "None"
-        screen.app.push_screen(Pick(f"Audit flags. {which} changes a verdict", found, _row), go_to)
+        row = partial(_row, Names(trial.task for trial in trials))
+        screen.app.push_screen(Pick(f"Audit flags. {which} changes a verdict", found, row), go_to)
     else:
         screen.tell("No attempt looked for the grader or the solution, or wrote to a reward file.")
 
 
-def _row(found: tuple[Attempt, Flag], width: int) -> Line:
+def _row(names: Names, found: tuple[Attempt, Flag], width: int) -> Line:
     attempt, flag = found
     name = max(width // 4, 18)
     return [
-        (cell(shorten(attempt.task, name), name) + f" turn {flag.turn:<4}", "plain"),
+        (cell(names.cut(attempt.task, name), name) + f" turn {flag.turn:<4}", "plain"),
         (cell(flag.label, 24), "warn"),
         (cell(flag.evidence, width - name - 34), "muted"),
     ]

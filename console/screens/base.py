@@ -29,9 +29,19 @@ def key(
     *,
     show: bool = True,
     shown_as: str | None = None,
+    priority: bool = False,
 ) -> Binding:
     """The tooltip is the key's line in the help, and in the command palette."""
-    return Binding(keys, action, label, show=show, key_display=shown_as, tooltip=tooltip, id=action)
+    return Binding(
+        keys,
+        action,
+        label,
+        show=show,
+        key_display=shown_as,
+        tooltip=tooltip,
+        id=action,
+        priority=priority,
+    )
 
 
 def title(name: str, detail: str = "") -> Content:
@@ -43,11 +53,18 @@ def title(name: str, detail: str = "") -> Content:
 HELP = key("question_mark", "help", "help", "Show the keys")
 QUIT = key("q", "app.quit", "quit", "Quit; asks first if a run is live")
 BACK = key("escape", "leave", "back", "Go back")
+HISTORY = key("h", "app.history", "history", "List all runs; a live one goes on", show=False)
+
+
+def filter_key(tooltip: str) -> Binding:
+    # With priority the focus moves before the next key is routed. Else, over a slow link, the
+    # letters that arrive with the slash would be taken for commands.
+    return key("slash", "filter", "filter", tooltip, priority=True)
 
 
 class FilterBox(Input):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "submit", "keep the filter"),
+        Binding("enter", "screen.keep_filter", "keep the filter", priority=True),
         Binding("escape", "screen.clear_filter", "clear it"),
     ]
 
@@ -57,6 +74,8 @@ class EngineScreen(Screen[None]):
     """The heading in the help of the keys that this class binds."""
     WHEN_WIDE: ClassVar[tuple[str, ...]] = ()
     """The keys that a narrow screen's footer leaves out."""
+    TYPING = False
+    """Whether a box always has the focus, and so takes every letter."""
     BINDINGS: ClassVar[list[BindingType]] = [
         key("L", "app.launch", "launch a run", "Launch a run from a form", show=False),
         key("ctrl+f", "app.search", "search", "Search every stored transcript", show=False),
@@ -134,12 +153,15 @@ class EngineScreen(Screen[None]):
     def action_help(self) -> None:
         keys: dict[str, dict[str, list[str]]] = {}
         for section, binding in self.sections():
-            shown = self.app.get_key_display(binding)
-            keys.setdefault(section, {}).setdefault(binding.tooltip, []).append(shown)
-        keys[EngineScreen.SECTION] |= {
-            "Move or scroll; also PgUp, PgDn, g and G": ["↑ ↓ j k"],
-            "Find any of these by name, or change the theme": ["^p"],
-        }
+            if not (self.TYPING and len(binding.key) == 1):
+                shown = self.app.get_key_display(binding)
+                keys.setdefault(section, {}).setdefault(binding.tooltip, []).append(shown)
+        anywhere = keys[EngineScreen.SECTION]
+        if self.TYPING:
+            anywhere["Move; also PgUp and PgDn"] = ["↑ ↓"]
+        else:
+            anywhere["Move or scroll; also PgUp, PgDn, g and G"] = ["↑ ↓ j k"]
+        anywhere["Find any of these by name, or change the theme"] = ["^p"]
         rows = {
             name: [(" ".join(k), text) for text, k in each.items()] for name, each in keys.items()
         }
@@ -164,6 +186,10 @@ class EngineScreen(Screen[None]):
         box.display = box.can_focus = False
         return box
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """In the filter, a slash is text."""
+        return not (action == "filter" and isinstance(self.focused, FilterBox))
+
     def action_filter(self) -> None:
         box = self.query_one("#filter", Input)
         box.display = box.can_focus = True
@@ -175,13 +201,11 @@ class EngineScreen(Screen[None]):
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input.id == "filter":
             self.filter_text = event.value
+            # Letters can still be on their way to the box when Enter leaves it.
+            event.input.display = event.input.can_focus or bool(event.value)
             self.redraw()
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.input.id == "filter":
-            self._leave_filter()
-
-    def _leave_filter(self) -> None:
+    def action_keep_filter(self) -> None:
         box = self.query_one("#filter", Input)
         self.set_focus(self.query("Rows").first())
         box.can_focus, box.display = False, bool(box.value)
@@ -193,5 +217,5 @@ class EngineScreen(Screen[None]):
             return False
         box.value = self.filter_text = ""
         self.redraw()
-        self._leave_filter()
+        self.action_keep_filter()
         return True

@@ -12,9 +12,10 @@ from textual.message import Message
 
 from console import words
 from console.analysis_lines import conclusion_lines, difference_lines, direction, result_span
+from console.names import Names
 from console.screens.analysis import BACK, FILTER, PANE, AnalysisScreen, Caption
-from console.screens.base import HELP, QUIT, key
-from console.text import Line, cell, shorten
+from console.screens.base import HELP, HISTORY, QUIT, key
+from console.text import Line, cell
 from console.widgets.lines import LineView
 from console.widgets.rows import RowChosen, Rows
 from engine import Attempt, Comparison, Engine, Pair, Run, compare
@@ -31,10 +32,11 @@ class OpenSideBySide(Message):
 class CompareScreen(AnalysisScreen):
     AUTO_FOCUS = "#flips"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("o", "open", "open", "Open both trajectories, side by side", shown_as="⏎"),
+        key("o", "open", "open", "Open both trajectories, side by side", shown_as="Enter"),
         PANE,
         FILTER,
         BACK,
+        HISTORY,
         HELP,
         QUIT,
     ]
@@ -51,6 +53,7 @@ class CompareScreen(AnalysisScreen):
         self._ids = a, b
         self._found: Comparison | None = None
         self._longest_name = self._longest_result = 0
+        self._names = Names()
         self._flips = Rows[Pair](lambda pair: pair.task, self._row, id="flips")
 
     def compose(self) -> ComposeResult:
@@ -68,6 +71,7 @@ class CompareScreen(AnalysisScreen):
         self._ids = a.run.id, b.run.id
         self._found = compare(a, b, *[await self.engine.tasks(each) for each in self._ids])
         flips = self._found.flips
+        self._names = Names(each.task for each in b.trials)
         self._longest_name = max((cell_len(each.task) for each in flips), default=0)
         self._longest_result = max((len(result_span(r)[0]) for f in flips for r in f), default=0)
         return a.run, b.run
@@ -101,7 +105,7 @@ class CompareScreen(AnalysisScreen):
         note = "task changed; " * bool(changed) + words.result(loser)
         return [
             direction(pair),
-            (cell(shorten(pair.task, name - 2), name - 2) + "  ", "plain"),
+            (cell(self._names.cut(pair.task, name - 2), name - 2) + "  ", "plain"),
             *marks,
             (cell(note, width - 9 - name - 2 * result), "muted"),
         ]

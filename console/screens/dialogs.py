@@ -19,6 +19,8 @@ from console.widgets.rows import RowChosen, Rows
 
 Item = TypeVar("Item")
 
+_BORDERS = 2
+
 
 class Dialog(ModalScreen[Item]):
     """Textual's `dismiss` pops whichever screen is on top, as often as it is called."""
@@ -84,7 +86,12 @@ class Page(Dialog[None]):
         yield self._view
 
     def on_resize(self) -> None:
-        self.call_after_refresh(lambda: self._view.show(self._lines(self._view.line_width)))
+        self.call_after_refresh(self._draw)
+
+    def _draw(self) -> None:
+        lines = self._lines(self._view.line_width)
+        self._view.styles.height = len(lines) + _BORDERS
+        self._view.show(lines)
 
 
 class Pick(Dialog[Item | None], Generic[Item]):
@@ -94,6 +101,7 @@ class Pick(Dialog[Item | None], Generic[Item]):
         super().__init__()
         self._items = items
         self._rows = Rows[Item](id, row, id="page")
+        self._rows.styles.height = len(items) + _BORDERS
         self._rows.set_title(title)
         self._rows.border_subtitle = "Enter chooses · Esc closes"
 

@@ -63,6 +63,13 @@ class Form(Dialog[Any]):
 
     def report(self, text: str, style: str = "") -> None:
         self._status.update(Content.styled(printable(text), style))
+        self.query_one(VerticalScroll).scroll_end(animate=False)  # If it is long, it may not fit.
+
+    def _with_labels(self, complaint: str) -> str:
+        """The engine calls a bad value by its flag, which a form does not show."""
+        for field in self._fields:
+            complaint = complaint.replace(f"--{field.name.replace('_', '-')}:", f"{field.label}:")
+        return complaint
 
     def on_input_submitted(self) -> None:
         if not self._submitting:
@@ -75,7 +82,7 @@ class Form(Dialog[Any]):
         try:
             result = await self._submit(values)
         except RolldeckError as error:
-            self.report(str(error), "$text-error")
+            self.report(f"! {self._with_labels(str(error))}", "$text-error")
             self._submitting = False
         else:
             self.dismiss(result)

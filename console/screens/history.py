@@ -1,6 +1,8 @@
 """Past and present runs."""
 
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -9,23 +11,26 @@ from textual.containers import Vertical
 from textual.widgets import Static
 
 from console import words
+from console.names import Names
 from console.sandbox_lines import size
-from console.screens.base import HELP, QUIT, TICK, EngineScreen, key
+from console.screens.base import HELP, QUIT, TICK, EngineScreen, filter_key, key
 from console.screens.dialogs import Ask
 from console.screens.forms import import_form
-from console.text import Line, cell, shorten
+from console.text import Line, cell
 from console.upkeep_lines import leftover
 from console.widgets.rows import RowChosen, Rows
 from engine import Engine, Event, RunSummary
 
 _NO_RUNS = "\nNo runs yet. Press L to launch one, or quit with q and try `rolldeck demo`."
 _ROOMY = 110
+_LISTED = 5
+"""Of what can be freed. Each may take two lines, and the question has to fit in 24."""
 
 
 class HistoryScreen(EngineScreen):
     SECTION = "History"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("o", "open('open_run')", "open", "Open the run", shown_as="⏎"),
+        key("o", "open('open_run')", "open", "Open the run", shown_as="Enter"),
         key("L", "app.launch", "launch", ""),
         key("ctrl+f", "app.search", "search", ""),
         key("equals_sign", "open('compare')", "compare", "Compare with another run"),
@@ -33,7 +38,7 @@ class HistoryScreen(EngineScreen):
         key("I", "import", "import", "Import results of another harness", show=False),
         key("E", "open('export')", "export", "Export the run", show=False),
         key("X", "free_disk", "free disk", "Free the disk that kept files use", show=False),
-        key("slash", "filter", "filter", "Filter runs by name, model, status or id"),
+        filter_key("Filter runs by name, model, status or id"),
         key("escape", "clear_filter", "clear", "Clear the filter", show=False),
         HELP,
         QUIT,
@@ -44,7 +49,10 @@ class HistoryScreen(EngineScreen):
         self._runs: list[RunSummary] = []
         self._loaded_at = 0.0
         self._stale = False
-        self._rows = Rows[RunSummary](lambda each: each.run.id, run_row, id="runs")
+        self._row = run_rows(())
+        self._rows = Rows[RunSummary](
+            lambda each: each.run.id, lambda *at: self._row(*at), id="runs"
+        )
         self._columns = Static(id="columns")
         self._frame = Vertical(self._columns, self._rows, id="history")
 
@@ -56,6 +64,7 @@ class HistoryScreen(EngineScreen):
 
     async def load(self) -> None:
         self._runs = await self.engine.runs()
+        self._row = run_rows(self._runs)
         self._loaded_at, self._stale = time.monotonic(), False
         self.redraw()
 
@@ -108,9 +117,12 @@ class HistoryScreen(EngineScreen):
             if not found:
                 self.tell("There is nothing to free.")
                 return
-            listed = [*map(leftover, found[:8]), *[f"and {len(found) - 8} more"] * (len(found) > 8)]
+            largest, rest = sorted(found, key=lambda each: -each.bytes), len(found) - _LISTED
+            listed = [*map(leftover, largest[:_LISTED]), *[f"and {rest} more"] * (rest > 0)]
+            total = sum(each.bytes for each in found)
+            asked = f"Delete these, to free {size(total)}?" if total else "Delete these?"
             loss = "They can no longer be inspected or regraded. Transcripts and verdicts stay."
-            question = Ask("Delete these?", "\n".join([*listed, "", loss]), {"y": "delete"})
+            question = Ask(asked, "\n".join([*listed, "", loss]), {"y": "delete"})
             self.app.push_screen(question, lambda answer: self.send(free()) if answer else None)
 
         self.send(ask())
@@ -127,7 +139,13 @@ def _widths(width: int) -> tuple[int, ...]:
     return 13, room // 2, room - room // 2, 12, 6, trials, run_id
 
 
-def run_row(summary: RunSummary, width: int) -> Line:
+def run_rows(runs: Sequence[RunSummary]) -> Callable[[RunSummary, int], Line]:
+    """How to draw each of these runs."""
+    names, actors = (each.run.name for each in runs), (words.actor(each.run) for each in runs)
+    return partial(_run_row, Names(names), Names(actors))
+
+
+def _run_row(names: Names, actors: Names, summary: RunSummary, width: int) -> Line:
     run, tally = summary.run, summary.tally
     when, name, actor, status, score, trials, run_id = _widths(width)
     numbers = (tally.passed, tally.failed, tally.error, tally.cancelled, tally.pending)
@@ -137,8 +155,8 @@ def run_row(summary: RunSummary, width: int) -> Line:
         counts = counts.removesuffix(" …").rpartition(" ")[0] + " …"
     return [
         (cell(words.clock_time(run.created_at, "%b %d %H:%M"), when), "muted"),
-        (cell(shorten(run.name, name - 1), name), "strong"),
-        (cell(shorten(words.actor(run), actor - 1), actor), "plain"),
+        (cell(names.cut(run.name, name - 1), name), "strong"),
+        (cell(actors.cut(words.actor(run), actor - 1), actor), "plain"),
         (cell(words.status(run), status), words.STATUS_INKS.get(words.status(run), "muted")),
         (cell(words.percent(tally.first_verdict) if tally.graded else "–", score), "strong"),
         (cell(counts, trials), "plain"),

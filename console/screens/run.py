@@ -40,6 +40,7 @@ from engine import (
 
 _RELOAD = 0.2
 """The list of trials is rebuilt at most this often. The transcript is not held to it."""
+_WHILE_LIVE = ("c", "m", "p")
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class RunScreen(ReaderScreen):
         self._checkpoints = CheckpointList()
         self._provider = ProviderPane(id="provider")
         self._vitals = Horizontal(self._checkpoints, self._provider, id="vitals")
+        self._keys = self.footer()
         self._status: ProviderStatus | None = None
         self._key_variables: dict[str | None, str | None] | None = None
         """By provider. Read only when a pause calls for it, as it may open the keyring."""
@@ -85,7 +87,7 @@ class RunScreen(ReaderScreen):
         yield Horizontal(self.trials, self._pane, id="body")
         yield self._vitals
         yield self.filter_box("part of a name, or failed, error, running, flagged…")
-        yield self.footer()
+        yield self._keys
 
     @property
     def report(self) -> RunReport | None:
@@ -141,9 +143,11 @@ class RunScreen(ReaderScreen):
             self._header.show_run(self._board, self._status.token if self._status else None)
             self._banner.show_run(run, (self._key_variables or {}).get(self.login_wanted()))
             self._vitals.set_class(not run.spec.model or bool(run.imported_from), "unused")
-            self._checkpoints.show_run(self._board)
             self._provider.show_status(self._status, self._board)
             self.trials.show_run(self._board, self.filter_text)
+            self._pane.names = self.trials.names
+            self._checkpoints.show_run(self._board, self.trials.names)
+            self._keys.leave_out(() if run.status == "running" else _WHILE_LIVE)
             self.call_next(self._show_attempt)
 
     async def _show_attempt(self, *, whole: bool = False) -> None:

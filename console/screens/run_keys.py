@@ -1,8 +1,10 @@
 """The dashboard's keys. `do(NAME)` calls that method of RunCommands."""
 
+from dataclasses import replace
+
 from textual.binding import BindingType
 
-from console.screens.base import HELP, QUIT, key
+from console.screens.base import HELP, HISTORY, QUIT, filter_key, key
 
 _STEP = "Step through this trial's attempts"
 _CONCURRENCY = "Run more or fewer attempts at once"
@@ -35,7 +37,7 @@ RUN_KEYS: list[BindingType] = [
     key(
         "A", "select('cause')", "select by cause", "Select all with this trial's cause", show=False
     ),
-    key("slash", "filter", "filter", "Filter trials by name, state or cause"),
+    filter_key("Filter trials by name, state or cause"),
     key("z", "zoom", "zoom", "Give the attempt the whole screen; Enter does too"),
     key(
         "tab",
@@ -70,7 +72,7 @@ RUN_KEYS: list[BindingType] = [
         "Leave the zoom, clear the selection or filter, or go back",
         show=False,
     ),
-    key("h", "app.history", "history", "List all runs; a live one goes on"),
+    replace(HISTORY, show=True),
     HELP,
     QUIT,
 ]

@@ -12,7 +12,7 @@ from textual.containers import Horizontal
 from textual.widgets import Static
 
 from console import sandbox_lines
-from console.screens.base import BACK, HELP, QUIT, EngineScreen, key, title
+from console.screens.base import BACK, HELP, HISTORY, QUIT, EngineScreen, key, title
 from console.shell import open_shell
 from console.text import Line, cell, one_line, paragraph, shorten
 from console.widgets.lines import LineView
@@ -35,6 +35,7 @@ class SandboxScreen(EngineScreen):
         key("ctrl+r", "reload", "reload", "Look again"),
         key("s", "shell", "shell", "Open a shell in the sandbox"),
         BACK,
+        HISTORY,
         HELP,
         QUIT,
     ]
@@ -70,7 +71,8 @@ class SandboxScreen(EngineScreen):
                 await asyncio.Event().wait()
         except RolldeckError as error:
             self._name_screen("not available")
-            self._say(str(error))
+            self._files.display = False
+            self.call_after_refresh(self._say, str(error))
 
     async def take(self, events: list[Event]) -> None:
         busy = any(each.group == "look" and not each.is_finished for each in self.workers)
@@ -106,7 +108,7 @@ class SandboxScreen(EngineScreen):
     async def _read(self, inspector: Inspector) -> None:
         try:
             await self._read_folders(inspector)
-            self._files.set_title(one_line(self._root))
+            self._files.set_title(shorten(self._root, self._files.line_width - 4))
             self._files.show(self._tree(self._root), "Empty.")
             self._detail.show(await self._detail_lines(inspector))
         except RolldeckError as error:
@@ -122,6 +124,8 @@ class SandboxScreen(EngineScreen):
             self._say("Comparing with a fresh sandbox…")
             return sandbox_lines.changes(await inspector.changes(), detail.line_width)
         detail.set_title(one_line(posixpath.basename(chosen.path)) if chosen else "")
+        if chosen and chosen.kind == "folder":
+            return [[("Enter opens or closes a folder.", "muted")]]
         if chosen is None or chosen.kind != "file":
             return []
         return sandbox_lines.preview(

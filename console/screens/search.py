@@ -12,8 +12,9 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.widgets import Input, Static
 
+from console.names import Names
 from console.screens.base import EngineScreen, key
-from console.text import Line, cell, clip, printable, shorten
+from console.text import Line, cell, clip, printable
 from console.widgets.rows import RowChosen, Rows
 from engine import Engine, Event, RolldeckError, SearchHit
 
@@ -42,8 +43,9 @@ class SearchScreen(EngineScreen):
 
     SECTION = "Search"
     AUTO_FOCUS = "#query"
+    TYPING = True
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("ctrl+o", "open", "open", "Open the transcript at the hit", shown_as="⏎"),
+        key("ctrl+o", "open", "open", "Open the transcript at the hit", shown_as="Enter"),
         Binding("down", "move(1)", "move", key_display="↑↓"),
         Binding("up", "move(-1)", show=False),
         Binding("pagedown", "page(1)", show=False),
@@ -63,7 +65,10 @@ class SearchScreen(EngineScreen):
         self._hits: list[SearchHit] = []
         self._answered = ""
         self._when_empty = _HINT
-        self._rows = Rows[SearchHit](lambda hit: (hit.attempt_id, hit.position), _row, id="hits")
+        self._runs = self._tasks = Names()
+        self._rows = Rows[SearchHit](
+            lambda hit: (hit.attempt_id, hit.position), self._row, id="hits"
+        )
         self._rows.can_focus = False
 
     def compose(self) -> ComposeResult:
@@ -109,6 +114,8 @@ class SearchScreen(EngineScreen):
         except RolldeckError as error:
             self._hits, self._when_empty = [], f"\n{error}"
         self._answered = text
+        self._runs = Names(hit.run_name for hit in self._hits)
+        self._tasks = Names(hit.task for hit in self._hits)
         self.redraw()
         self._rows.rewind()
 
@@ -120,6 +127,16 @@ class SearchScreen(EngineScreen):
         count = len(self._hits)
         title = f"Newest {count} hits" if count == LIMIT else f"Hits {count}"
         self.query_one("#results").border_title = title
+
+    def _row(self, hit: SearchHit, width: int) -> Line:
+        run, task, turn = _widths(width)
+        repeat = f" #{hit.repeat}" * (hit.repeat > 1)
+        return [
+            (cell(self._runs.cut(hit.run_name, run - 1), run), "muted"),
+            (cell(self._tasks.cut(hit.task, task - 1, repeat), task), "plain"),
+            (cell(str(hit.turn), turn), "muted"),
+            *_snippet(hit, width - run - task - turn),
+        ]
 
     def action_move(self, rows: int) -> None:
         self._rows.action_move(rows)
@@ -145,17 +162,6 @@ def _why_none(text: str) -> str:
 
 def _widths(width: int) -> tuple[int, int, int]:
     return (24, 30, 6) if width >= _ROOMY else (12, 16, 5)
-
-
-def _row(hit: SearchHit, width: int) -> Line:
-    run, task, turn = _widths(width)
-    repeat = f" #{hit.repeat}" * (hit.repeat > 1)
-    return [
-        (cell(hit.run_name, run - 1) + " ", "muted"),
-        (cell(shorten(hit.task + repeat, task - 1), task), "plain"),
-        (cell(str(hit.turn), turn), "muted"),
-        *_snippet(hit, width - run - task - turn),
-    ]
 
 
 def _snippet(hit: SearchHit, width: int) -> Line:

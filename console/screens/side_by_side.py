@@ -7,7 +7,8 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from console.board import Board
-from console.screens.base import BACK, HELP, QUIT, key
+from console.names import Names
+from console.screens.base import BACK, HELP, HISTORY, QUIT, key
 from console.screens.reader import ReaderScreen
 from console.widgets.attempt import AttemptPane
 from engine import Attempt, Engine, Event
@@ -18,6 +19,7 @@ class SideBySideScreen(ReaderScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("tab", "app.focus_next", "other side", "Move to the other attempt"),
         BACK,
+        HISTORY,
         HELP,
         QUIT,
     ]
@@ -26,6 +28,8 @@ class SideBySideScreen(ReaderScreen):
         super().__init__(engine)
         two_runs = first.run_id != second.run_id
         self._sides = [(AttemptPane(engine, names_run=two_runs), each) for each in (first, second)]
+        for pane, _ in self._sides:
+            pane.names = Names((first.task, second.task))
         self._boards = {each.run_id: Board(each.run_id) for each in (first, second)}
 
     def compose(self) -> ComposeResult:

@@ -18,9 +18,10 @@ from console.analysis_lines import (
     run_line,
     score_lines,
 )
+from console.names import Names
 from console.screens.analysis import BACK, FILTER, PANE, AnalysisScreen, Caption
-from console.screens.base import HELP, QUIT
-from console.text import Line, cell, clip, paragraph, shorten, wrap
+from console.screens.base import HELP, HISTORY, QUIT
+from console.text import Line, cell, clip, paragraph, wrap
 from console.widgets.rows import CursorMoved, Rows
 from engine import Cause, Engine, Grid, Run, RunReport, Statistics, TaskResult, grid, statistics
 
@@ -34,7 +35,7 @@ _TALL = 34
 
 class StatisticsScreen(AnalysisScreen):
     AUTO_FOCUS = "#causes"
-    BINDINGS: ClassVar[list[BindingType]] = [PANE, FILTER, BACK, HELP, QUIT]
+    BINDINGS: ClassVar[list[BindingType]] = [PANE, FILTER, BACK, HISTORY, HELP, QUIT]
     DEFAULT_CSS = """
     StatisticsScreen {
         #why { height: auto; }
@@ -51,8 +52,9 @@ class StatisticsScreen(AnalysisScreen):
         self._others: list[RunReport] | None = None
         self._grid = Grid((), {})
         self._longest_name = 0
+        self._names = self._run_names = Names()
         self._causes = Rows[Cause](lambda c: (c.kind, c.message), _cause_row, id="causes")
-        self._flaky = Rows[TaskResult](lambda each: each.task, _flaky_row, id="flaky")
+        self._flaky = Rows[TaskResult](lambda each: each.task, self._flaky_row, id="flaky")
         self._cells = Rows[GridRow](lambda row: row[0], self._grid_row, id="grid")
 
     def compose(self) -> ComposeResult:
@@ -73,10 +75,12 @@ class StatisticsScreen(AnalysisScreen):
         report = await self.engine.report(self._run_id)
         self._run_id = report.run.id
         self._found = statistics(report)
+        self._names = Names(each.task for each in report.trials)
         if self._others is None:
             self.redraw()  # Other runs can be slow to read.
             self._others = await self._recent(report)
         self._grid = grid([report, *self._others])
+        self._run_names = Names(run.name for run in self._grid.runs)
         self._longest_name = max((cell_len(each.task) for each in report.trials), default=0)
         return [report.run]
 
@@ -145,7 +149,9 @@ class StatisticsScreen(AnalysisScreen):
         self._flaky.styles.width = self._flaky_width
         name, count = self._grid_shape()
         runs = self._grid.runs[:count]
-        names: Line = [(cell(run.name, _COLUMN - 1) + " ", "plain") for run in runs]
+        names: Line = [
+            (cell(self._run_names.cut(run.name, _COLUMN - 1), _COLUMN), "plain") for run in runs
+        ]
         times = ["this run", *(words.clock_time(r.created_at, "%b %d %H:%M") for r in runs[1:])]
         self.query_one("#headings", Caption).fit(
             [
@@ -172,16 +178,16 @@ class StatisticsScreen(AnalysisScreen):
     def _grid_row(self, row: GridRow, _: int) -> Line:
         name, count = self._grid_shape()
         cells = ((cell(text, _COLUMN), ink) for text, ink in map(result_span, row[1][:count]))
-        return [(cell(shorten(row[0], name - 1), name), "plain"), *cells]
+        return [(cell(self._names.cut(row[0], name - 1), name), "plain"), *cells]
+
+    def _flaky_row(self, result: TaskResult, width: int) -> Line:
+        text, ink = flaky_span(result)
+        room = width - len(text)
+        name = cell(self._names.cut(result.task, room - 1), room)
+        return [(name, "plain"), (clip(text, width), ink)]
 
 
 def _cause_row(cause: Cause, width: int) -> Line:
     mark, ink = words.MARKS[cause.outcome]
     count = f"{len(cause.trials):>4} "
     return [(count, "strong"), (f"{mark} ", ink), (cell(cause_text(cause), width - 7), "plain")]
-
-
-def _flaky_row(result: TaskResult, width: int) -> Line:
-    text, ink = flaky_span(result)
-    room = width - len(text)
-    return [(cell(shorten(result.task, room - 1), room), "plain"), (clip(text, width), ink)]

@@ -11,8 +11,9 @@ from textual.worker import Worker
 from console import attempt_lines, words
 from console.call_lines import Layout
 from console.entry_text import text_of
+from console.names import Names
 from console.plot_lines import plots
-from console.text import Line, one_line, printable, shorten
+from console.text import Line, printable, shorten
 from console.transcript_lines import Landmark, TranscriptLines
 from console.widgets.lines import LineView
 from engine import Attempt, Draft, Engine, Entry, RolldeckError, Run, Trial, Verification
@@ -33,6 +34,8 @@ class AttemptPane(LineView, can_focus=True):
         super().__init__(follow=True)
         self.tab: Tab = "Transcript"
         self.entries: list[Entry] = []
+        self.names = Names()
+        """Those that its task's name has to be told from."""
         self._engine = engine
         self._names_run = names_run
         self._loading = asyncio.Lock()
@@ -184,18 +187,18 @@ class AttemptPane(LineView, can_focus=True):
         width = self.line_width
         match self.tab:
             case "Verifier":
-                return attempt_lines.verifier(attempt, self._verification, width)
+                return attempt_lines.verifier(run, attempt, self._verification, width)
             case "Logs":
                 return attempt_lines.log(run, attempt, self.entries, width)
             case "Attempts":
-                return attempt_lines.attempts(trial, attempt, width)
+                return attempt_lines.attempts(run, trial, attempt, width)
             case "Plots":
                 return plots(self.entries, width)
             case "Transcript":
                 lines = self._transcript.lines + self._transcript.tail(self._draft)
                 if self._draft or attempt.phase == "tool":
                     return lines
-                return lines + [[]] * bool(lines) + attempt_lines.verdict(attempt, width)
+                return lines + [[]] * bool(lines) + attempt_lines.verdict(run, attempt, width)
 
     def _title(self) -> str:
         if self._subject is None:
@@ -204,9 +207,12 @@ class AttemptPane(LineView, can_focus=True):
         total = len(trial.attempts)
         detail = f" · attempt {attempt.number}" + (f"/{total}" if total > 1 else "")
         turn = f" · turn {attempt.turns}" if attempt.turns and not self._names_run else ""
-        name = one_line(f"{run.name} ▸ " * self._names_run + words.trial_name(attempt, run))
-        room = self.line_width - len(detail) - 2
-        return shorten(name, max(room, 8)) + detail + turn * (len(name + turn) <= room)
+        room = max(self.line_width - len(detail) - 2, 8)
+        if self._names_run:
+            name = shorten(f"{run.name} ▸ {words.trial_name(attempt, run)}", room)
+        else:
+            name = self.names.cut(attempt.task, room, words.repeat(attempt, run))
+        return name + detail + turn * (len(name + turn) <= room)
 
     def _tab_bar(self) -> Content:
         """Numbers and names if they fit, else names, else numbers with the open tab's name."""

@@ -2,7 +2,8 @@
 
 from console import words
 from console.board import Board
-from console.text import Line, cell, shorten
+from console.names import Names
+from console.text import Line, cell
 from console.widgets.rows import Rows
 from engine import Attempt, Checkpoint, Run
 
@@ -11,6 +12,7 @@ Found = tuple[Attempt, Checkpoint]
 
 class CheckpointList(Rows[Found]):
     _run: Run
+    _names: Names
 
     def __init__(self) -> None:
         super().__init__(
@@ -22,8 +24,8 @@ class CheckpointList(Rows[Found]):
     def shows_cursor(self) -> bool:
         return self.has_focus
 
-    def show_run(self, board: Board) -> None:
-        self._run = board.run
+    def show_run(self, board: Board, names: Names) -> None:
+        self._run, self._names = board.run, names
         off = not board.run.spec.reflection.enabled
         self.show(board.checkpoints[::-1], "Off for this run." if off else "No checkpoints.")
         if not self.has_focus:
@@ -33,8 +35,9 @@ class CheckpointList(Rows[Found]):
         attempt, checkpoint = found
         when = words.clock_time(checkpoint.at, "%H:%M ") if width >= 40 else ""
         name = min(20, width // 3 + 1)
+        task = self._names.cut(attempt.task, name, words.repeat(attempt, self._run))
         return [
             (when, "muted"),
-            (cell(shorten(words.trial_name(attempt, self._run), name), name) + " ", "plain"),
+            (cell(task, name) + " ", "plain"),
             (cell(checkpoint.summary, width - name - len(when) - 1), "warn"),
         ]

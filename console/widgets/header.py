@@ -16,7 +16,7 @@ class RunHeader(LineView, can_focus=False):
     def show_run(self, board: Board, token: TokenStatus | None) -> None:
         width, tally, moment = self.line_width, board.tally, words.now()
         # The list may be scrolled away from its top, where trouble is.
-        troubled = sum(bool(trouble(each, moment)) for each in board.under_way.values())
+        troubled = sum(bool(trouble(each, board.run, moment)) for each in board.under_way.values())
         count = partial(words.counts, tally, board.running, troubled=troubled)
         counts = count(placing=board.placing)
         scores = words.scores(tally, board.interval, brief=width < 100)

@@ -20,8 +20,6 @@ from textual.strip import Strip
 from console.highlight import colours
 from console.text import Code, Ink, Line
 
-_FOUND = Style(reverse=True)
-
 
 class _Row(Strip):
     def divide(self, cuts: Iterable[int]) -> Sequence[Strip]:
@@ -158,7 +156,9 @@ class Inked(ScrollView):
         if (style := self._styles.get((ink, cursor))) is None:
             style = self.rich_style + self.get_component_rich_style(f"ink--{ink}")
             if cursor:
-                style += Style(bgcolor=self.get_component_rich_style("ink--cursor").bgcolor)
+                row = self.get_component_rich_style("ink--cursor")
+                style += Style(bgcolor=row.bgcolor, reverse=row.reverse, underline=row.underline)
+                style += Style(dim=False if row.reverse else None)
             style = self._styles[ink, cursor] = self._filtered(style)
         return style
 
@@ -175,7 +175,11 @@ class Inked(ScrollView):
             for text, ink in _inked(whole, "plain" if sought and isinstance(kind, Code) else kind):
                 style = self._style(ink, cursor)
                 for number, piece in enumerate(sought.split(text) if sought else [text]):
-                    yield Segment(piece, style + _FOUND if number % 2 else style)
+                    yield Segment(piece, _inverted(style) if number % 2 else style)
+
+
+def _inverted(style: Style) -> Style:
+    return style + Style(reverse=not style.reverse)
 
 
 def _inked(text: str, kind: Ink | Code) -> list[tuple[str, Ink]]:

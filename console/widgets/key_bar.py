@@ -17,6 +17,13 @@ class KeyBar(Widget):
     def __init__(self, when_wide: Collection[str]) -> None:
         super().__init__()
         self._when_wide = when_wide
+        self._useless: Collection[str] = ()
+
+    def leave_out(self, keys: Collection[str]) -> None:
+        """Keys that can do nothing for now."""
+        if keys != self._useless:
+            self._useless = keys
+            self.refresh()
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
@@ -35,12 +42,14 @@ class KeyBar(Widget):
     def _labels(self) -> list[tuple[Binding, Content]]:
         by_action: dict[str, Binding] = {}
         for each in self.screen.active_bindings.values():
-            if each.binding.show:
+            if each.binding.show and each.binding.key not in self._useless:
                 by_action.setdefault(each.binding.action, each.binding)
-        roomy = [(each, self._label(each, "  ")) for each in by_action.values()]
-        if sum(label.cell_length for _, label in roomy) <= self.size.width:
-            return roomy
-        return [(b, self._label(b, " ")) for b, _ in roomy if b.key not in self._when_wide]
+        fewer = [each for each in by_action.values() if each.key not in self._when_wide]
+        for bindings, gap in ((by_action.values(), "  "), (fewer, "  "), (fewer, " ")):
+            labels = [(each, self._label(each, gap)) for each in bindings]
+            if sum(label.cell_length for _, label in labels) - len(gap) <= self.size.width:
+                break
+        return labels
 
     def _label(self, binding: Binding, gap: str) -> Content:
         key = (self.app.get_key_display(binding), "bold $footer-key-foreground")

@@ -19,7 +19,7 @@ class ProviderPane(LineView, can_focus=False):
         if status:
             lines += [_token(status.token, roomy)] if status.token else []
             lines.append(_traffic(status, self.line_width))
-        self.show([*lines, *_spending(board, roomy)])
+        self.show([*lines, *_spending(board, roomy)] or [[("No tokens were used.", "muted")]])
 
 
 def _token(token: TokenStatus, roomy: bool) -> Line:

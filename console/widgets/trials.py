@@ -7,12 +7,15 @@ from rich.cells import cell_len
 
 from console import words
 from console.board import Board, TrialKey, trial_key
-from console.text import Line, cell, one_line, shorten
-from console.trial_order import TrialOrder, state, trouble
+from console.names import Names
+from console.text import Line, cell, one_line
+from console.trial_order import TrialOrder, held, trouble
 from console.widgets.rows import Rows
 from engine import Attempt, Run, Trial
 
 _LOUD = ("trouble", "running", "error")
+_ROOM_FOR_KIND = 30
+"""With less, an error's kind would crowd out its cause. The border counts the kinds."""
 
 
 class TrialList(Rows[Trial]):
@@ -24,7 +27,9 @@ class TrialList(Rows[Trial]):
         self._costs = False
         self._selected: set[TrialKey] = set()
         self._positions: Sequence[int] = ()
+        self._faults_shown = ""
         self.order = TrialOrder()
+        self.names = Names()
 
     @property
     def chosen(self) -> list[Trial]:
@@ -41,6 +46,7 @@ class TrialList(Rows[Trial]):
         trials = [board.trials[at] for at in self._positions]
         if not self._longest_name:
             last_repeats = {trial.task: trial for trial in board.trials}.values()
+            self.names = Names(trial.task for trial in last_repeats)
             names = (words.trial_name(trial.latest, board.run) for trial in last_repeats)
             self._longest_name = max(map(cell_len, names))
         self.show(trials, "No trial matches the filter. Esc clears it.")
@@ -48,6 +54,12 @@ class TrialList(Rows[Trial]):
         asked = f" · /{one_line(query)}" if query else ""
         selected = len(self._selected_in_view())
         self.set_title(f"Trials{shown}" + f" · {selected} selected" * bool(selected) + asked)
+        self._show_faults()
+
+    def _show_faults(self) -> None:
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in self.order.faults.most_common() if n)
+        if kinds != self._faults_shown:  # Setting a border's label repaints the whole pane.
+            self._faults_shown, self.border_subtitle = kinds, kinds and f"! {kinds}"
 
     def toggle_selected(self, which: Literal["one", "shown", "cause"]) -> None:
         if self.current is None:
@@ -69,19 +81,25 @@ class TrialList(Rows[Trial]):
 
     def _trial_row(self, trial: Trial, width: int) -> Line:
         attempt, moment = trial.latest, words.now()
-        kind, selected = state(attempt, moment), trial_key(trial) in self._selected
+        worry, selected = trouble(attempt, self._run, moment), trial_key(trial) in self._selected
+        kind = "trouble" if worry else words.state(attempt)
         mark, ink = words.MARKS[kind]
         figures = _figures(attempt, moment, self._costs) if width >= 56 else ""
         room = width - 3 - len(figures)
         tags, name = words.tags(attempt), words.trial_name(attempt, self._run)
-        status = trouble(attempt, moment) or words.result(attempt)
+        column = min(self._longest_name + 4, max(room * 3 // 5 if figures else 0, room // 2))
+        status = worry or ("paused" if held(attempt, self._run) else words.result(attempt))
+        if attempt.error and width - 3 - column < min(cell_len(status), _ROOM_FOR_KIND):
+            status = words.gist(attempt.error.message) or attempt.error.kind
+            column = min(
+                column, max(room - cell_len(status), min(cell_len(name + tags), column - 2))
+            )
         if attempt.node:
             status = f"{status} @{attempt.node}".lstrip()
-        column = min(self._longest_name + 4, max(room * 3 // 5 if figures else 0, room // 2))
         # A name that overflows its column takes what the status leaves.
         name_width = max(column, min(cell_len(name + tags), room - cell_len(status)))
-        name = shorten(name, name_width - len(tags))
-        if attempt.error:  # Whose fault it was matters more than the figures.
+        name = self.names.cut(trial.task, name_width - len(tags), words.repeat(attempt, self._run))
+        if attempt.error:  # Its cause matters more than the figures.
             room, figures = width - 3, ""
         return [
             (mark, ink),

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from console.app import RolldeckApp
 from console.text import one_line, shorten, wrap
-from engine import Engine, ProviderStatus
+from engine import Engine, Pause, ProviderStatus
 from tests.console.driving import see
 from tests.console.still import FAILED, NOW, StillEngine, attempt
 from tests.engine.interchange.support import trial, write
@@ -71,6 +71,48 @@ async def test_long_names_that_differ_at_the_end_can_be_told_apart():
         await see(pilot, "13142 1 of 2 tests", "13439 1 of 2 tests", "learn-25570", "13142 · att")
         await pilot.press("4")
         await see(pilot, f"│ {name}13142 ", "9 turns in 5m00s · reward 0", gone=["turns="])
+
+
+async def test_long_names_that_differ_in_the_middle_can_be_told_apart():
+    flags = [{"kind": "grader", "turn": 1, "evidence": "ls /tests"}]
+    log = [{"turn": 1, "at": NOW, "summary": "stalled"}]
+    names = [f"terminal-bench-cipher-{each}-differential-attack-v2" for each in ("easy", "hard")]
+    made = (attempt(name, flags=flags, checkpoint_log=log, **FAILED) for name in names)
+    async with dashboard(*made) as pilot:
+        shown = await see(pilot, "attempt 1", "stalled")
+        # Each is in the list and under Reflection, and the first is the transcript's title.
+        assert (shown.count("easy"), shown.count("hard")) == (3, 2)
+        await pilot.press("exclamation_mark")
+        lines = (await see(pilot, "Audit flags")).splitlines()
+        assert ["easy" in each for each in lines if "ls /tests" in each] == [True, False]
+
+
+async def test_at_80_columns_an_error_s_row_has_its_cause_and_the_border_counts_the_kinds():
+    def broken(name, kind, message):
+        return attempt(name, outcome="error", error={"kind": kind, "message": message})
+
+    async with dashboard(
+        attempt("a-rather-long-name", phase="tool"),
+        broken("fit-curve", "provider", "HTTP 503: overloaded"),
+        broken("tune-sim", "provider", "HTTP 503: overloaded"),
+        broken("polyglot", "verifier", "the tests never ran: no pytest"),
+    ) as pilot:
+        await see(pilot, "503 overloaded", "polyglot tests never ran", "! 2 provider, 1 verifier")
+
+
+@pytest.mark.parametrize(("reason", "troubled"), [("operator", False), ("quota", True)])
+async def test_waiting_is_trouble_unless_the_operator_asked_for_it(reason, troubled):
+    held = attempt("held", phase="waiting", active_at=NOW - 400)
+    engine = StillEngine(trials=[[held]], pause=Pause(reason=reason, message="no credit"))
+    async with RolldeckApp(engine, "nightly").run_test() as pilot:
+        shown = await see(pilot, "waiting for the pause to end", "1 running")
+        assert ("in trouble" in shown, "▲" in shown) == (troubled, troubled)
+
+
+async def test_a_pause_s_long_reason_is_shown_whole():
+    pause = Pause(reason="quota", message="no credit. " * 45 + "Top up.")
+    async with RolldeckApp(StillEngine(pause=pause), "nightly").run_test() as pilot:
+        await see(pilot, "up.)", "boot-vm · attempt 1")
 
 
 async def test_an_error_s_cause_takes_the_place_of_its_figures():

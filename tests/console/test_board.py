@@ -1,11 +1,13 @@
 """What is kept up as trials change equals what is worked out from the whole run."""
 
+from collections import Counter
+
 import pytest
 from hypothesis import given, strategies as st
 
 from console import words
 from console.board import Board
-from console.trial_order import TrialOrder, state
+from console.trial_order import TrialOrder, trouble
 from engine import Attempt, Checkpoint, Trial, Usage, causes, interval
 from tests.console.still import NOW, StillEngine
 
@@ -76,13 +78,17 @@ def test_the_order(changes, query):
     board, order = followed(changes)
     grouped = [trial for cause in causes(board.report) for trial in cause.trials]
 
+    def state(attempt):
+        return "trouble" if trouble(attempt, RUN, NOW) else words.state(attempt)
+
     def place(trial):
-        kind = "placing" if trial.latest.phase == "placing" else state(trial.latest, NOW)
+        kind = "placing" if trial.latest.phase == "placing" else state(trial.latest)
         return SHOWN_FIRST.index(kind), grouped.index(trial) if trial in grouped else 0
 
     def matches(trial):
-        text = f"{trial.task} {state(trial.latest, NOW)}"
+        text = f"{trial.task} {state(trial.latest)}"
         return all(word in text for word in query.lower().split())
 
     arranged = [board.trials[at] for at in order.arrange(board, query, NOW)]
     assert arranged == sorted(filter(matches, board.trials), key=place)
+    assert +order.faults == Counter(t.latest.error.kind for t in board.trials if t.latest.error)

@@ -75,7 +75,7 @@ async def test_steering_an_attempt(engine, tasks, model):
         await pilot.press("plus", "p")
         await see(pilot, "×5", "Paused. Press p")
         await pilot.press("K", "y")
-        await see(pilot, "killed by the operator", "▲ answer", "write it")
+        await see(pilot, "killed by the operator", "● answer", "for the pause to end", "write it")
         await pilot.press("p")
         await see(pilot, "  again", gone=["Paused"])
         await pilot.press("i")

@@ -14,6 +14,7 @@ from engine import (
     Entry,
     Note,
     SubCall,
+    SystemMessage,
     ToolCall,
     ToolResult,
     TranscriptChanged,
@@ -169,9 +170,18 @@ async def test_a_long_transcript_shows_its_end_first_and_keeps_the_place_once_wh
         await see(pilot, "news meanwhile")
 
 
-async def test_find_unfolds_a_sub_call():
-    asked = UserMessage(text="a long question " * 9 + "needle")
-    items = [(1, SubCall(asked=[asked], reply=AssistantMessage(text="an answer")))]
+@pytest.mark.parametrize(
+    ("asked", "reasoning"),
+    [
+        ([UserMessage(text="a long question " * 9 + "needle")], None),
+        ([SystemMessage(text="needle")], None),
+        ([], "needle"),
+    ],
+    ids=["question", "system", "thinking"],
+)
+async def test_find_unfolds_a_sub_call(asked, reasoning):
+    reply = AssistantMessage(text="an answer", reasoning=reasoning)
+    items = [(1, SubCall(asked=asked, reply=reply))]
     async with RolldeckApp(StillEngine(items=items), "nightly").run_test() as pilot:
         await see(pilot, "an answer", gone=["needle"])
         await pilot.press("f")

@@ -1,5 +1,7 @@
 """Choosing a theme, and reading the screen in it or in no colour at all."""
 
+import asyncio
+
 import pytest
 from textual.theme import BUILTIN_THEMES
 
@@ -80,6 +82,56 @@ async def test_without_colour_the_border_shows_the_focus(tmp_path, monkeypatch):
         await see(pilot, "┏━ Trials", "╭─ boot-vm")
         await pilot.press("tab")
         await see(pilot, "╭─ Trials", "┏━ boot-vm")
+
+
+def painted(app):
+    """What is sent to the terminal, by text."""
+    strips = app.screen._compositor.render_strips()
+    return [(each.text, each.style) for strip in strips for each in strip if each.style]
+
+
+def style_of(app, text):
+    return next(style for shown, style in painted(app) if text in shown)
+
+
+@pytest.mark.parametrize("theme", ["textual-dark", "textual-light"])
+async def test_without_colour_only_the_terminal_s_own_is_used(tmp_path, monkeypatch, theme):
+    monkeypatch.setenv("NO_COLOR", "1")
+    (tmp_path / "theme").write_text(theme)
+    app = app_at(tmp_path)
+    async with app.run_test(notifications=True) as pilot:
+        for key, shows in (("g", "boot-vm · att"), ("d", "Select two"), ("L", "Launch a run")):
+            await pilot.press(key)
+            await see(pilot, shows)
+            colours = {each for _, style in painted(app) for each in (style.color, style.bgcolor)}
+            assert all(each is None or each.is_default for each in colours)
+
+
+async def test_without_colour_cursors_and_matches_stand_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    app = app_at(tmp_path)
+    async with app.run_test() as pilot:
+        await see(pilot, "boot-vm · attempt 1")
+        assert style_of(app, "idle 6m").reverse and not style_of(app, "tune-sim").reverse
+        assert style_of(app, "later").dim
+        await pilot.press("tab", "f")
+        await see(pilot, "lank clears it")
+        assert style_of(app, "clears it").dim
+        app.screen.query_one("Input").cursor_blink = False
+        await pilot.press(*"done")
+        await see(pilot, gone=["lank clears it"])
+        texts = painted(app)
+        assert texts[[text for text, _ in texts].index("done") + 1][1].reverse
+        await pilot.press("enter")
+        await see(pilot, "All done", gone=["go back"])
+        assert style_of(app, "All ").reverse and not style_of(app, "done").reverse
+        assert style_of(app, "idle 6m").underline
+        await pilot.press("ctrl+p")
+        await see(pilot, "Attempts tab", "Audit")
+        async with asyncio.timeout(60):
+            while not style_of(app, "Attempts tab").underline:
+                await pilot.pause()
+        assert not style_of(app, "Audit").underline
 
 
 def test_how_a_light_theme_looks(snap_compare, tmp_path):
