@@ -2,13 +2,15 @@
 
 from functools import lru_cache
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
-from pygments.lexer import Lexer
-from pygments.lexers import get_lexer_for_filename
 from pygments.token import Token
 from pygments.util import ClassNotFound
 
 from console.text import Code, Ink
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
 
 _INKS: tuple[tuple[object, Ink], ...] = (
     (Token.Comment, "thought"),
@@ -29,7 +31,9 @@ def code_in(path: str) -> Code:
 
 
 @lru_cache(maxsize=64)
-def _lexer(filename: str) -> Lexer | None:
+def _lexer(filename: str) -> "Lexer | None":
+    from pygments.lexers import get_lexer_for_filename
+
     try:
         return get_lexer_for_filename(filename)
     except ClassNotFound:

@@ -10,8 +10,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-import pathspec
-
 from engine.errors import InputError
 from engine.validation import read_text
 
@@ -67,6 +65,8 @@ def pack_folder(folder: Path, archive: IO[bytes], *, scripts: bool = False) -> N
     """
     ignore = folder / ".harborignore"
     patterns = read_text(ignore).splitlines() if scripts and ignore.is_file() else []
+    import pathspec  # Browsing history does not pay for it.
+
     ignored = pathspec.GitIgnoreSpec.from_lines(patterns)
     with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
         for path in _walk(folder):

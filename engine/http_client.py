@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from engine.errors import ProviderError
 from engine.urls import is_loopback
@@ -26,6 +25,8 @@ def route_to(url: str) -> Route:
 
 
 def _proxy_for(url: str) -> str | None:
+    from urllib.request import getproxies, proxy_bypass
+
     parts, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     # A proxy could not reach this machine's loopback.

@@ -42,7 +42,7 @@ def defined(name):
 
 
 async def test_the_example_agent_passes_a_task(engine, tasks, model, monkeypatch):
-    monkeypatch.setitem(AGENTS, "one-shot", defined("OneShotAgent")())
+    monkeypatch.setitem(AGENTS, "one-shot", defined("OneShotAgent"))
     tasks.add()
     model.play(Reply(SOLVE))
     attempt = await only_attempt(engine, tasks.spec(model, agent="one-shot"))

@@ -1,6 +1,7 @@
 """The command line. Commands import the engine when they run, so that `--help` is quick."""
 
 import gc
+import os
 import sys
 from typing import Annotated
 
@@ -76,6 +77,7 @@ def home(
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports leave little garbage, and looking for it slows them by 15%.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It reads every package to find them.
     if completion.is_asked():
         completion.answer(typer.main.get_command(app))
     try:

@@ -77,7 +77,8 @@ class HistoryScreen(EngineScreen):
             await self.load()
 
     async def on_screen_resume(self) -> None:
-        await self.attempt_to(self.load())
+        if self._loaded_at:  # Until then, the first load is under way.
+            await self.attempt_to(self.load())
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)

@@ -11,7 +11,6 @@ from pydantic_core import to_jsonable_python
 from engine.errors import InputError
 from engine.globs import select_names
 from engine.question_options import HUB, QuestionOptions
-from engine.tasks.harbor import HarborFolders
 from engine.tasks.model import Task
 from engine.tasks.questions import SUFFIXES, QuestionFiles, load_dataset
 from engine.validation import validate
@@ -26,6 +25,8 @@ class TaskSource(Protocol):
 
 
 def _sources(options: QuestionOptions) -> list[TaskSource]:
+    from engine.tasks.harbor import HarborFolders  # Browsing history does not pay for it.
+
     return [HarborFolders(), QuestionFiles(options)]
 
 

@@ -5,7 +5,11 @@ import sys
 
 from tests.support.command import REPOSITORY
 
-SLOW_TO_IMPORT = {"aiohttp", "httpx", "ray", "keyring", "genai_prices", "math_verify", "datasets"}
+SLOW_TO_IMPORT = {
+    *("aiohttp", "httpx", "ray", "keyring", "genai_prices", "math_verify", "datasets"),
+    *("pathspec", "pygments.lexers", "urllib.request"),
+    *("engine.tasks.harbor", "engine.agents.builtin.loop", "engine.agents.cli.agent"),
+}
 
 
 def test_what_only_some_runs_need_is_not_imported():
