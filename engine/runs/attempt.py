@@ -20,7 +20,7 @@ from engine.records import Attempt, AttemptError, Phase
 from engine.reports import TaskRef
 from engine.runs.controls import Controls
 from engine.runs.environment import furnish, gather_artifacts, untouched_sandbox
-from engine.runs.fairness import require_as_launched, undisturbed
+from engine.runs.fairness import removed, require_as_launched, undisturbed
 from engine.runs.gate import Gate, GatedProvider
 from engine.runs.launch import reference
 from engine.runs.masking import Mask
@@ -147,7 +147,8 @@ class AttemptRunner:
         grade = await self._scorer.score(sandbox)
         # Again, since they were sent to the sandbox some moments after the first look.
         await require_as_launched(self._as_launched, tests, VerifierError)
-        return await undisturbed(grade, self._site, sandbox.id, self.labels)
+        must_ask = not self.plan.backend.notices_removal
+        return undisturbed(grade, must_ask and await removed(self._site, sandbox.id, self.labels))
 
     async def _take_up(self, source: str) -> None:
         """A regrade has no agent. It has the files, and the last word, of the attempt it grades."""
@@ -171,7 +172,9 @@ class AttemptRunner:
     async def _drop_files_unless_wanted(self) -> None:
         attempt = self.recorder.attempt
         wanted = self.plan.spec.keep == "all" or attempt.outcome != "passed"
-        if not (wanted and self._kept.find(attempt.id)):
+        if wanted and self._kept.find(attempt.id):
+            await self._kept.weigh(attempt.id)
+        else:
             try:
                 await self._kept.discard(attempt.id)
             except SandboxError as error:

@@ -1,7 +1,6 @@
 """Making sure that a verdict is about the agent, and not about what was done around it."""
 
 import asyncio
-import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -25,15 +24,19 @@ async def require_as_launched(
         raise fault(f"the task changed since this run was launched: {changes}")
 
 
-async def undisturbed(
-    grade: Grade, site: Site, sandbox_id: str, labels: Mapping[str, str]
-) -> Grade:
+async def removed(site: Site, sandbox_id: str, labels: Mapping[str, str]) -> bool:
+    """A folder that is removed during a command is made again by the next, but unlabelled."""
+    try:
+        return sandbox_id not in await site.find(labels)
+    except SandboxError:  # Not knowing is no reason to discard a verdict.
+        return False
+
+
+def undisturbed(grade: Grade, was_removed: bool) -> Grade:
     """The grade, less its verdict if the sandbox or the tests were killed from outside."""
     found = grade.verification
-    # A folder that is removed during a command is made again by the next: empty, and unlabelled.
-    with contextlib.suppress(SandboxError):  # Not knowing is no reason to discard a verdict.
-        if sandbox_id not in await site.find(labels):
-            return Grade(found, fault=SandboxLost("the sandbox was removed", transient=True))
+    if was_removed:
+        return Grade(found, fault=SandboxLost("the sandbox was removed", transient=True))
     # Many scripts write a reward of 0 first, and a better one at their end.
     if not (grade.fault or grade.passed or found.tests) and found.exit_code == KILLED:
         return Grade(found, fault=VerifierError("the tests were killed before they finished"))

@@ -103,6 +103,7 @@ class Container(ShellSandbox):
 class DockerBackend:
     name = "docker"
     isolated = True
+    notices_removal = True
 
     _cli: ContainerCli
     _images: Images
@@ -169,8 +170,7 @@ class DockerBackend:
     async def keep(self, sandbox_id: str, folder: Path) -> dict[str, str]:
         image = f"localhost/rolldeck-kept:{folder.name}"
         await self._cli.output("commit", sandbox_id, image, timeout=_COMMIT_TIMEOUT)
-        size = await self._cli.last_layer_size(image)
-        return {"engine": self._cli.program, "image": image, "bytes": str(size)}
+        return {"engine": self._cli.program, "image": image}
 
     async def find(self, labels: Mapping[str, str]) -> list[str]:
         filters = [f"--filter=label={name}={value}" for name, value in labels.items()]

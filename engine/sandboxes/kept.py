@@ -1,6 +1,7 @@
 """The files of sandboxes as they were before grading, one folder an attempt."""
 
 import asyncio
+import contextlib
 import json
 from pathlib import Path
 
@@ -41,6 +42,16 @@ class KeptFiles:
         except OSError as error:
             raise SandboxError(f"cannot write {folder}: {error}") from error
 
+    async def weigh(self, attempt_id: str) -> None:
+        """Note an image's size. That is slow, so it waits until the image is known to stay."""
+        record, folder = self._record(attempt_id), self._root / attempt_id
+        if image := record.get("image"):
+            # The size is only for show.
+            with contextlib.suppress(SandboxError, OSError):
+                size = await (await self._cli(record)).last_layer_size(image)
+                (folder / "new").write_text(json.dumps(record | {"bytes": str(size)}))
+                (folder / "new").replace(folder / _RECORD)
+
     async def size(self, attempt_id: str) -> int:
         """Bytes. For an image, what it adds to the task's own."""
         on_disk = await asyncio.to_thread(tree_size, self._root / attempt_id)
@@ -49,12 +60,15 @@ class KeptFiles:
     async def discard(self, attempt_id: str) -> None:
         record = self._record(attempt_id)
         if image := record.get("image"):
-            finding = started_once(self._clis, record["engine"], lambda: find_cli(record["engine"]))
-            await (await uninterrupted(finding)).remove_image(image)
+            await (await self._cli(record)).remove_image(image)
         try:
             await asyncio.to_thread(remove_tree, self._root / attempt_id)
         except OSError as error:
             raise SandboxError(f"cannot remove {error.filename}: {error.strerror}") from error
+
+    async def _cli(self, record: dict[str, str]) -> ContainerCli:
+        program = record["engine"]
+        return await uninterrupted(started_once(self._clis, program, lambda: find_cli(program)))
 
     def _record(self, attempt_id: str) -> dict[str, str]:
         try:

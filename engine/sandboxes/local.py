@@ -30,6 +30,7 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 class FolderBackend(ABC):
     name: str
     isolated: bool
+    notices_removal = False
 
     def __init__(self, options: BackendOptions) -> None:
         self._options = options

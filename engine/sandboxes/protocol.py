@@ -220,6 +220,8 @@ class Site(Protocol):
 
 class Backend(Site, Protocol):
     isolated: bool
+    notices_removal: bool
+    """Whether commands fail in a sandbox that was removed. A folder is made again, empty."""
 
     async def probe(self) -> str:
         """The version of the program behind it. Raises SandboxError, saying what to install."""

@@ -34,6 +34,7 @@ class _Placed:
 class RayBackend:
     name = "ray"
     isolated = True
+    notices_removal = False
 
     def __init__(self, options: BackendOptions) -> None:
         self.node_sandbox = self.processor = ""

@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 from engine import Engine, InputError
-from tests.support.backends import ISOLATING, PROCESS, container_engine, kind, only  # noqa: F401
+from tests.support.backends import (  # noqa: F401
+    ENGINES,
+    ISOLATING,
+    PROCESS,
+    container_engine,
+    kind,
+    only,
+)
 from tests.support.model_server import shell
 from tests.support.running import output_seen, run_to_end
 
@@ -126,3 +133,11 @@ async def test_kept_files_are_reopened_and_regraded_after_a_restart(
         assert first.id not in kind.cli("images")
     with pytest.raises(InputError, match="no files are kept"):
         await engine.regrade(run.id, report.trials)
+
+
+@only(PROCESS, *ENGINES)
+async def test_gc_knows_the_size_of_kept_files(engine, kind, tasks):
+    tasks.add(toml=TOML, test=TEST.format(42), solve="head -c 3000000 /dev/urandom > big")
+    await run_to_end(engine, kind.spec(tasks))
+    (kept,) = await engine.gc(dry_run=True)
+    assert 3_000_000 <= kept.bytes < 4_000_000
