@@ -38,6 +38,7 @@ _GUESSES = {
     "status": "show latest",
     "stop": "cancel RUN",
     "pause": "steer RUN --pause",
+    "continue": "steer RUN --continue",
 }
 
 

@@ -74,7 +74,8 @@ def cancel(run: RunName, task: Globs = None, json: Json = False) -> None:
 
 def steer(
     run: RunName,
-    pause: Annotated[bool, Option("--pause", help="Pause it. `resume` continues.")] = False,
+    pause: Annotated[bool, Option("--pause", help="Hold new attempts and model calls.")] = False,
+    go_on: Annotated[bool, Option("--continue", help="End a pause, and rerun nothing.")] = False,
     concurrency: Annotated[
         int | None, Option("--concurrency", "-n", metavar="N", help="Attempts at once.")
     ] = None,
@@ -96,7 +97,7 @@ def steer(
     \b
     Examples:
       rolldeck steer nightly --pause
-      rolldeck steer nightly -n 8
+      rolldeck steer nightly --continue -n 8
       rolldeck steer nightly --task boot-vm --message 'Do not wait for the VM.'
     """
     from console.cli import output, session
@@ -105,7 +106,9 @@ def steer(
     on_attempts = bool(message or kill_command or grade_now)
     if on_attempts != bool(task):
         raise InputError("--task goes with --message, --kill-command or --grade-now; '*' is all")
-    if not (on_attempts or pause or concurrency is not None):
+    if pause and go_on:
+        raise InputError("give --pause or --continue, not both")
+    if not (on_attempts or pause or go_on or concurrency is not None):
         raise InputError("say what to do; `rolldeck steer --help` lists the flags")
 
     async def step_in(engine: "Engine") -> "RunReport":
@@ -117,6 +120,8 @@ def steer(
             await engine.set_concurrency(report.run.id, concurrency)
         if pause:
             await engine.pause(report.run.id)
+        if go_on and report.run.pause:
+            await engine.unpause(report.run.id)
         for attempt in running if on_attempts else ():
             await _steer_attempt(engine, attempt.id, message, kill_command, grade_now)
         return await engine.report(report.run.id)

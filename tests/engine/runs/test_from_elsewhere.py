@@ -80,6 +80,19 @@ async def test_a_script_can_pause_continue_and_grade(engine, tasks):
     assert (report.tally.passed, report.run.at_once) == (1, 2)
 
 
+async def test_continuing_leaves_a_cancelled_trial_cancelled(engine, tasks):
+    tasks.add("a", solve=HANG)
+    tasks.add("b", solve=HANG)
+    run = await listening(engine, tasks.spec())
+    await engine.pause(run.id)
+    await rolldeck("cancel", "latest", "--task", "a")
+    both = await rolldeck("steer", "latest", "--pause", "--continue")
+    assert (both.code, "not both" in both.stderr) == (2, True)
+    after = (await rolldeck("steer", "latest", "--continue", "--json")).json
+    assert after["pause"] is None
+    assert [trial["outcome"] for trial in after["trials"]] == ["cancelled", "pending"]
+
+
 async def test_an_attached_watcher_keeps_a_paused_run_waiting(engine, other, tasks, model):
     tasks.add()
     model.play(shell(HANG), Raw(402, "no credit"))
