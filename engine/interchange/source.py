@@ -145,9 +145,7 @@ class Source:
         except json.JSONDecodeError as error:
             at = f"line {error.lineno}, " * ("\n" in text) + f"column {error.colno}"
             cause = f"{error.msg.removesuffix(' at')} at {at}{json_hint(error)}"
-            raise InputError(
-                f"{place}: not valid JSON: {cause} at {at}{json_hint(error)}"
-            ) from error
+            raise InputError(f"{place}: not valid JSON: {cause}") from error
         except ValueError as error:
             raise InputError(f"{place}: not valid JSON: a number is too long") from error
         except RecursionError:
