@@ -16,7 +16,9 @@ class ContainerCli:
     version: str
 
     async def call(self, *arguments: str, timeout: float | None = 120) -> Finished:
-        return await call(self.program, *arguments, timeout=timeout)
+        # Signalled itself, Podman leaves a build's container, and at times its running step.
+        building = self.is_podman and arguments[0] == "build"
+        return await call(self.program, *arguments, timeout=timeout, children_first=building)
 
     async def output(self, *arguments: str, timeout: float = 120) -> str:
         """The standard output of a command that has to succeed."""

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from engine.concurrency import uninterrupted
 from engine.errors import SandboxError
 from engine.sandboxes.protocol import Connection
@@ -89,7 +91,10 @@ def connection_to(process: asyncio.subprocess.Process) -> Connection:
 
 
 async def call(
-    *argv: str, timeout: float | None = 120, env: Mapping[str, str] | None = None
+    *argv: str,
+    timeout: float | None = 120,
+    env: Mapping[str, str] | None = None,
+    children_first: bool = False,
 ) -> Finished:
     """Run a program to its end. It is stopped if the caller is cancelled."""
     process = await spawn(
@@ -104,7 +109,23 @@ async def call(
         command = " ".join(argv[:2])
         raise SandboxError(f"{command} gave no answer in {timeout:g}s", transient=True) from None
     finally:
-        await uninterrupted(end(process, grace=3))
+        await uninterrupted(_unwind(process) if children_first else end(process, grace=3))
+
+
+async def _unwind(process: asyncio.subprocess.Process) -> None:
+    """End a program by failing its children, for one that cleans up only after a failure."""
+    if process.returncode is None and _terminate_children(process.pid):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(_reap(process), 10)
+    await end(process, grace=3)
+
+
+def _terminate_children(pid: int) -> bool:
+    children = []
+    with contextlib.suppress(psutil.Error):  # It has just ended.
+        for child in (children := psutil.Process(pid).children()):
+            child.terminate()
+    return bool(children)
 
 
 async def _drain(stream: asyncio.StreamReader) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from engine import Note, ToolResult
-from tests.support.backends import BUBBLEWRAP, DOCKER, ENGINES, ISOLATING, PROCESS, Sleeper, only
+from tests.support.backends import BUBBLEWRAP, ENGINES, ISOLATING, PROCESS, Sleeper, only
 from tests.support.running import items, only_attempt, run_to_end
 from tests.support.tasks import CHECK_ANSWER, SOLVE
 
@@ -53,7 +53,7 @@ async def test_a_failed_build_is_an_error_with_its_log(container_engine, kind, t
     assert "no 42 here" in await notes(container_engine, attempt)
 
 
-@only(DOCKER)  # Podman stops too, but leaves a working container in its storage.
+@only(*ENGINES)
 async def test_cancelling_stops_a_build(container_engine, kind, tasks, dockerfile):
     sleeper = Sleeper()
     tasks.add(files=dockerfile(f"RUN {sleeper}; true"))
