@@ -14,12 +14,10 @@ from textual.widgets import Static
 
 from console import words
 from console.text import Line, paragraph, printable
-from console.widgets.lines import LineView
+from console.widgets.reflowing import BORDERS, Reflowing
 from console.widgets.rows import RowChosen, Rows
 
 Item = TypeVar("Item")
-
-_BORDERS = 2
 
 
 class Dialog(ModalScreen[Item]):
@@ -78,20 +76,15 @@ class Page(Dialog[None]):
     def __init__(self, title: str, lines: Callable[[int], list[Line]]) -> None:
         super().__init__()
         self._lines = lines
-        self._view = LineView(id="page")
+        self._view = Reflowing(id="page", snug=True)
         self._view.set_title(title)
         self._view.border_subtitle = "↑ ↓ scroll · Esc closes"
 
     def compose(self) -> ComposeResult:
         yield self._view
 
-    def on_resize(self) -> None:
-        self.call_after_refresh(self._draw)
-
-    def _draw(self) -> None:
-        lines = self._lines(self._view.line_width)
-        self._view.styles.height = len(lines) + _BORDERS
-        self._view.show(lines)
+    def on_mount(self) -> None:
+        self._view.show_fitted(self._lines)
 
 
 class Pick(Dialog[Item | None], Generic[Item]):
@@ -101,7 +94,7 @@ class Pick(Dialog[Item | None], Generic[Item]):
         super().__init__()
         self._items = items
         self._rows = Rows[Item](id, row, id="page")
-        self._rows.styles.height = len(items) + _BORDERS
+        self._rows.styles.height = len(items) + BORDERS
         self._rows.set_title(title)
         self._rows.border_subtitle = "Enter chooses · Esc closes"
 

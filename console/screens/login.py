@@ -38,7 +38,7 @@ class Login(Dialog[bool]):
         try:
             await self._engine.login(self._provider, self._show)
         except RolldeckError as error:
-            self._detail.update(Content.styled(printable(str(error)), "$text-error"))
+            self._detail.update(Content.styled(printable(f"! {error}"), "$text-error"))
         else:
             self.dismiss(True)
 

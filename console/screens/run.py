@@ -20,7 +20,7 @@ from console.widgets.attempt import AttemptPane
 from console.widgets.banner import Banner
 from console.widgets.checkpoints import CheckpointList
 from console.widgets.header import RunHeader
-from console.widgets.provider import ProviderPane
+from console.widgets.provider import ProviderPane, logged_out
 from console.widgets.rows import CursorMoved, RowChosen
 from console.widgets.trials import TrialList
 from engine import (
@@ -41,6 +41,7 @@ from engine import (
 _RELOAD = 0.2
 """The list of trials is rebuilt at most this often. The transcript is not held to it."""
 _WHILE_LIVE = ("c", "m", "p")
+_UNLESS_IMPORTED = ("r", "R", "i", "s")
 
 
 @dataclass(frozen=True)
@@ -140,14 +141,17 @@ class RunScreen(ReaderScreen):
 
     def redraw(self) -> None:
         if run := self._run:
-            self._header.show_run(self._board, self._status.token if self._status else None)
+            status = self._status
+            token = status.token if status and not logged_out(status, self._board) else None
+            self._header.show_run(self._board, token)
             self._banner.show_run(run, (self._key_variables or {}).get(self.login_wanted()))
             self._vitals.set_class(not run.spec.model or bool(run.imported_from), "unused")
             self._provider.show_status(self._status, self._board)
             self.trials.show_run(self._board, self.filter_text)
             self._pane.names = self.trials.names
             self._checkpoints.show_run(self._board, self.trials.names)
-            self._keys.leave_out(() if run.status == "running" else _WHILE_LIVE)
+            ended, imported = run.status != "running", bool(run.imported_from)
+            self._keys.leave_out(_WHILE_LIVE * ended + _UNLESS_IMPORTED * imported)
             self.call_next(self._show_attempt)
 
     async def _show_attempt(self, *, whole: bool = False) -> None:

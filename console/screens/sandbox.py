@@ -2,7 +2,9 @@
 
 import asyncio
 import posixpath
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import ClassVar, Literal
 
 from textual import work
@@ -15,7 +17,7 @@ from console import sandbox_lines
 from console.screens.base import BACK, HELP, HISTORY, QUIT, EngineScreen, key, title
 from console.shell import open_shell
 from console.text import Line, cell, one_line, paragraph, shorten
-from console.widgets.lines import LineView
+from console.widgets.reflowing import Reflowing
 from console.widgets.rows import CursorMoved, RowChosen, Rows
 from engine import Attempt, Engine, Event, FileInfo, Inspector, RolldeckError
 
@@ -49,7 +51,7 @@ class SandboxScreen(EngineScreen):
         self._open: dict[str, list[FileInfo]] = {}
         self._unread: set[str] = set()
         self._files = Rows[FileInfo](lambda each: each.path, self._file_row, id="files")
-        self._detail = LineView(id="detail")
+        self._detail = Reflowing(id="detail")
 
     def compose(self) -> ComposeResult:
         yield self.heading("sandbox")
@@ -72,7 +74,7 @@ class SandboxScreen(EngineScreen):
         except RolldeckError as error:
             self._name_screen("not available")
             self._files.display = False
-            self.call_after_refresh(self._say, str(error))
+            self._say(str(error))
 
     async def take(self, events: list[Event]) -> None:
         busy = any(each.group == "look" and not each.is_finished for each in self.workers)
@@ -86,7 +88,7 @@ class SandboxScreen(EngineScreen):
         self.query_one("#title", Static).update(title("sandbox", f"  {name}{detail}"))
 
     def _say(self, text: str) -> None:
-        self._detail.show(paragraph(text, "muted", self._detail.line_width))
+        self._detail.show_fitted(partial(paragraph, text, "muted"))
 
     def _look(self, folders: tuple[str, ...] = ()) -> None:
         """Read these folders and then what the view shows, in place of any earlier look."""
@@ -110,27 +112,25 @@ class SandboxScreen(EngineScreen):
             await self._read_folders(inspector)
             self._files.set_title(shorten(self._root, self._files.line_width - 4))
             self._files.show(self._tree(self._root), "Empty.")
-            self._detail.show(await self._detail_lines(inspector))
+            self._detail.show_fitted(await self._detail_lines(inspector))
         except RolldeckError as error:
             self._say(str(error))
 
-    async def _detail_lines(self, inspector: Inspector) -> list[Line]:
+    async def _detail_lines(self, inspector: Inspector) -> Callable[[int], list[Line]]:
         detail, chosen = self._detail, self._files.current
         if self._view == "processes":
             detail.set_title("Processes")
-            return sandbox_lines.processes(await inspector.activity(), detail.line_width)
+            return partial(sandbox_lines.processes, await inspector.activity())
         if self._view == "changes":
             detail.set_title("Changes since the start")
             self._say("Comparing with a fresh sandbox…")
-            return sandbox_lines.changes(await inspector.changes(), detail.line_width)
+            return partial(sandbox_lines.changes, await inspector.changes())
         detail.set_title(one_line(posixpath.basename(chosen.path)) if chosen else "")
         if chosen and chosen.kind == "folder":
-            return [[("Enter opens or closes a folder.", "muted")]]
+            return partial(paragraph, "Enter opens or closes a folder.", "muted")
         if chosen is None or chosen.kind != "file":
-            return []
-        return sandbox_lines.preview(
-            chosen, await inspector.preview(chosen.path), detail.line_width
-        )
+            return lambda _: []
+        return partial(sandbox_lines.preview, chosen, await inspector.preview(chosen.path))
 
     def _tree(self, folder: str) -> list[FileInfo]:
         return [

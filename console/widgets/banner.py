@@ -9,7 +9,7 @@ from engine import Alert, Run
 _REMEDIES = {
     "login": "Press l to log in, or p to try again.",
     "quota": "Add credit, then press p.",
-    "model": "If the name is wrong, stop with q and launch again. Or press p to try again.",
+    "model": "If the model's name is wrong, stop with q and launch again. Or press p to try again.",
     "cost": "Press p to raise the limit.",
     "operator": "Press p to continue.",
 }

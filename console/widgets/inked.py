@@ -179,7 +179,7 @@ class Inked(ScrollView):
 
 
 def _inverted(style: Style) -> Style:
-    return style + Style(reverse=not style.reverse)
+    return style + Style(reverse=not style.reverse, dim=False)
 
 
 def _inked(text: str, kind: Ink | Code) -> list[tuple[str, Ink]]:

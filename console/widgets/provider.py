@@ -9,6 +9,13 @@ from console.widgets.lines import LineView
 from engine import ProviderStatus, TokenStatus
 
 _BARS = "▁▂▃▄▅▆▇█"
+_ENDED: Line = [("OAuth ", "plain"), ("the login was refused", "bad")]
+
+
+def logged_out(status: ProviderStatus, board: Board) -> bool:
+    """Then the time that its token has left means nothing."""
+    pause = board.run.pause
+    return pause is not None and (pause.reason, pause.provider) == ("login", status.name)
 
 
 class ProviderPane(LineView, can_focus=False):
@@ -17,7 +24,8 @@ class ProviderPane(LineView, can_focus=False):
         roomy = self.line_width >= 60
         lines = []
         if status:
-            lines += [_token(status.token, roomy)] if status.token else []
+            if status.token:
+                lines.append(_ENDED if logged_out(status, board) else _token(status.token, roomy))
             lines.append(_traffic(status, self.line_width))
         self.show([*lines, *_spending(board, roomy)] or [[("No tokens were used.", "muted")]])
 

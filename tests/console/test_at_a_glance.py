@@ -109,6 +109,14 @@ async def test_waiting_is_trouble_unless_the_operator_asked_for_it(reason, troub
         assert ("in trouble" in shown, "▲" in shown) == (troubled, troubled)
 
 
+@pytest.mark.parametrize(("provider", "counts_down"), [("acme", False), ("the-judge-s", True)])
+async def test_a_token_that_was_refused_is_not_counted_down(provider, counts_down):
+    engine = StillEngine(pause=Pause(reason="login", message="ended", provider=provider))
+    async with RolldeckApp(engine, "nightly").run_test() as pilot:
+        shown = await see(pilot, "Press l to log in", "OAuth")
+        assert ("11:42" in shown, "login was refused" in shown) == (counts_down, not counts_down)
+
+
 async def test_a_pause_s_long_reason_is_shown_whole():
     pause = Pause(reason="quota", message="no credit. " * 45 + "Top up.")
     async with RolldeckApp(StillEngine(pause=pause), "nightly").run_test() as pilot:

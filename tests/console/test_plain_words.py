@@ -98,6 +98,23 @@ async def test_the_help_for_search_names_no_letter_as_a_key():
         await see(pilot, "Leave the search", "^p", gone=["Launch a run", "j k"])
 
 
+async def test_a_file_is_wrapped_again_when_the_terminal_narrows():
+    async with RolldeckApp(StillEngine(), "nightly").run_test(size=(160, 45)) as pilot:
+        await see(pilot, "boot-vm · attempt 1")
+        await pilot.press("i")
+        await see(pilot, "Enter opens or closes a folder")
+        await pilot.press("down")
+        await see(pilot, "sum(values) / len(values)")
+        await pilot.resize_terminal(60, 24)
+        await see(pilot, "sum(values)", "len(values)", gone=["/ len(values)"])
+
+
+async def test_the_footer_of_an_imported_run_offers_only_reading():
+    engine = StillEngine(status="finished", imported_from="job")
+    async with RolldeckApp(engine, "nightly").run_test() as pilot:
+        await see(pilot, "S statistics", gone=["r retry", "s shell"])
+
+
 async def test_the_footer_of_an_ended_run_offers_nothing_that_needs_a_live_one():
     async with RolldeckApp(StillEngine(status="finished"), "nightly").run_test() as pilot:
         await see(pilot, "r retry  R retry all…", "q quit", gone=["c cancel"])
