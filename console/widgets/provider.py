@@ -9,6 +9,7 @@ from console.widgets.lines import LineView
 from engine import ProviderStatus, TokenStatus
 
 _BARS = "▁▂▃▄▅▆▇█"
+_ROOMY = 60
 _ENDED: Line = [("OAuth ", "plain"), ("the login was refused", "bad")]
 
 
@@ -21,28 +22,32 @@ def logged_out(status: ProviderStatus, board: Board) -> bool:
 class ProviderPane(LineView, can_focus=False):
     def show_status(self, status: ProviderStatus | None, board: Board) -> None:
         self.set_title(f"Provider · {one_line(status.name)}" if status else "Provider")
-        roomy = self.line_width >= 60
+        width = self.line_width
         lines = []
         if status:
             if status.token:
-                lines.append(_ENDED if logged_out(status, board) else _token(status.token, roomy))
-            lines.append(_traffic(status, self.line_width))
-        self.show([*lines, *_spending(board, roomy)] or [[("No tokens were used.", "muted")]])
+                lines.append(_ENDED if logged_out(status, board) else _token(status.token, width))
+            lines.append(_traffic(status, width))
+        self.show([*lines, *_spending(board, width >= _ROOMY)] or [[("No tokens were used.", "muted")]])
 
 
-def _token(token: TokenStatus, roomy: bool) -> Line:
+def _token(token: TokenStatus, width: int) -> Line:
+    roomy = width >= _ROOMY
     moment, size = words.now(), 10 if roomy else 6
     share = (token.expires_at - moment) / (token.expires_at - token.issued_at)
     filled = round(size * min(max(share, 0), 1))
     age = f" {words.rough_duration(moment - token.issued_at)} ago"
     refreshed = f"refreshed ×{token.refreshes}," if roomy else f"↻{token.refreshes}"
-    return [
+    line: Line = [
         ("OAuth ", "plain"),
         ("█" * filled + "░" * (size - filled), "good" if share > 0 else "bad"),
         (f" {words.time_left(token)}  ", "strong"),
         (refreshed + age if token.refreshes else f"issued{age}", "muted"),
         (f"  {token.failures} failed" if token.failures else "", "warn"),
     ]
+    if width_of(line) > width:  # Its age matters least.
+        del line[3]
+    return line
 
 
 def _traffic(status: ProviderStatus, width: int) -> Line:

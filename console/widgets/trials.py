@@ -91,9 +91,8 @@ class TrialList(Rows[Trial]):
         status = worry or ("paused" if held(attempt, self._run) else words.result(attempt))
         if attempt.error and width - 3 - column < min(cell_len(status), _ROOM_FOR_KIND):
             status = words.gist(attempt.error.message) or attempt.error.kind
-            column = min(
-                column, max(room - cell_len(status), min(cell_len(name + tags), column - 2))
-            )
+            least = min(cell_len(name + tags), column - 2)  # The cause may start early.
+            column = min(column, max(room - cell_len(status), least))
         if attempt.node:
             status = f"{status} @{attempt.node}".lstrip()
         # A name that overflows its column takes what the status leaves.

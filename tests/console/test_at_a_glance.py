@@ -144,12 +144,12 @@ def test_a_long_word_after_a_full_line_starts_at_the_margin():
 async def test_the_provider_s_trouble_is_never_what_gets_cut():
     class Down(StillEngine):
         async def provider_status(self, run):
-            return ProviderStatus(
-                name="acme", rate_limits=14, failures=3, backoff=29, latency_p95=41, throughput=[9]
-            )
+            token = {"issued_at": NOW - 50, "expires_at": NOW + 850, "failures": 2}
+            trouble = {"rate_limits": 14, "failures": 3, "backoff": 29, "token": token}
+            return ProviderStatus(name="acme", latency_p95=41, throughput=[9], **trouble)
 
     async with RolldeckApp(Down(), "nightly").run_test() as pilot:
-        await see(pilot, "busy ×14  failed ×3  backing off 30s")
+        await see(pilot, "busy ×14  failed ×3  backing off 30s", "2 failed")
 
 
 async def test_a_refused_key_names_its_variable_and_shows_in_history(

@@ -98,6 +98,13 @@ async def test_the_help_for_search_names_no_letter_as_a_key():
         await see(pilot, "Leave the search", "^p", gone=["Launch a run", "j k"])
 
 
+async def test_a_long_notice_is_shown_to_its_end():
+    async with RolldeckApp(StillEngine()).run_test(notifications=True) as pilot:
+        await see(pilot, "baseline")
+        pilot.app.screen.tell("abcdefghijklmnop " * 8 + "the end", problem=True)
+        await see(pilot, "the end", "┗━━━━")
+
+
 async def test_a_file_is_wrapped_again_when_the_terminal_narrows():
     async with RolldeckApp(StillEngine(), "nightly").run_test(size=(160, 45)) as pilot:
         await see(pilot, "boot-vm · attempt 1")
