@@ -28,7 +28,9 @@ class ProviderPane(LineView, can_focus=False):
             if status.token:
                 lines.append(_ENDED if logged_out(status, board) else _token(status.token, width))
             lines.append(_traffic(status, width))
-        self.show([*lines, *_spending(board, width >= _ROOMY)] or [[("No tokens were used.", "muted")]])
+        self.show(
+            [*lines, *_spending(board, width >= _ROOMY)] or [[("No tokens were used.", "muted")]]
+        )
 
 
 def _token(token: TokenStatus, width: int) -> Line:
