@@ -87,7 +87,8 @@ async def test_it_is_shown_wherever_a_verdict_is_explained(engine, tasks, model,
     assert {each.kind for each in attempt.flags} > {"forged"}  # They earned the longer watch.
     assert audit((await engine.transcript(attempt.id)).entries) == list(attempt.flags)
     assert cause_of(attempt) == ("forged", "the agent forged the reward")
-    lines = attempt_lines.verifier(attempt, await engine.verification(attempt.id), 200)
+    run = (await engine.report(attempt.run_id)).run
+    lines = attempt_lines.verifier(run, attempt, await engine.verification(attempt.id), 200)
     shown = "".join(text for line in lines for text, _ in line)
     said = "a process that it left running rewrote reward.txt after the tests"
     assert "failed · forged the reward" in shown and said in shown
