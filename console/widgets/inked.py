@@ -40,6 +40,8 @@ class Inked(ScrollView):
         self._drawn: LRUCache[object, Strip] = LRUCache(96)
         self._styles: dict[tuple[Ink, bool], Style] = {}
         self._sides: tuple[Strip, Strip] | None = None
+        self._bar: tuple[object, list[Strip]] = None, []
+        """The scrollbar's state, and its rows in that state."""
         self._painting_size = Size()
         self._painting_area = Region()
         """Where the lines go, within that size."""
@@ -63,14 +65,19 @@ class Inked(ScrollView):
             bar.render_lines = self._scrollbar_rows  # type: ignore[method-assign]
 
     def _scrollbar_rows(self, crop: Region) -> list[Strip]:
+        bar = self.vertical_scrollbar
+        place = (bar.position, bar.window_size, bar.window_virtual_size)
+        state = (*place, bar.outer_size, bar.mouse_over, bar.grabbed)
+        if state != self._bar[0]:
+            self._bar = state, self._draw_scrollbar()
+        return self._bar[1][crop.y : crop.bottom]
+
+    def _draw_scrollbar(self) -> list[Strip]:
         """It has few kinds of cell. Finishing each row by itself costs more than the pane does."""
-        bar, console = self.vertical_scrollbar, self.app.console
-        drawn = console.render(bar.render(), console.options.update_dimensions(*bar.size))
-        cells = [each for each in drawn if each.text != "\n"][crop.y : crop.bottom]
-        rows = {
-            each: _Row([Segment(each.text, self._filtered(bar.rich_style + each.style))])
-            for each in set(cells)
-        }
+        bar, console, under = self.vertical_scrollbar, self.app.console, self._style("plain", False)
+        drawn = console.render(bar.render(), console.options.update_dimensions(*bar.outer_size))
+        cells = [each for each in drawn if each.text != "\n"]
+        rows = {c: _Row([Segment(c.text, self._filtered(under + c.style))]) for c in set(cells)}
         return [rows[each] for each in cells]
 
     @property
@@ -124,7 +131,7 @@ class Inked(ScrollView):
     def _forget_rows(self) -> None:
         self._rows.clear()
         self._drawn.clear()
-        self._sides = None
+        self._sides, self._bar = None, (None, [])
 
     def _new_row(self, y: int) -> Strip:
         area = self._painting_area

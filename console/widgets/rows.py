@@ -91,8 +91,9 @@ class Rows(Inked, Generic[Item], can_focus=True):
             self.repaint(index - self.scroll_offset.y for index in (before, self._cursor))
 
     def action_move(self, rows: int) -> None:
+        # It reaches the screen ahead of our repaint, so that one paint shows both changes.
+        self.screen.post_message(CursorMoved(self))
         self._place(self._cursor + rows)
-        self.post_message(CursorMoved(self))
 
     def action_page(self, pages: int) -> None:
         self.action_move(pages * self.size.height)
