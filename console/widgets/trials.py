@@ -112,6 +112,6 @@ class TrialList(Rows[Trial]):
 
 def _figures(attempt: Attempt, moment: float, costs: bool) -> str:
     elapsed = words.rough_duration(attempt.duration(moment)) if attempt.started_at else ""
-    cost = words.dollars(attempt.total_usage.cost) if attempt.turns else ""
+    cost = words.dollars(attempt.total_usage.cost) if costs and attempt.turns else ""
     figures = f"{words.plural(attempt.turns, 'turn'):>10}{elapsed:>6}" + f"{cost:>8}" * costs
     return figures if attempt.started_at or attempt.turns else " " * len(figures)

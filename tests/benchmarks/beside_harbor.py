@@ -1,7 +1,8 @@
 """The wall time of 20 oracle trials, 4 at a time, beside Harbor.
 
 Both run one small task on Docker with no network, after a trial that warms the build cache.
-Harbor's stop grace is 0. rolldeck is at its defaults, and then with `--keep none`.
+Harbor's stop grace is 0. rolldeck is at its defaults, and then with `--keep none`. The three
+take turns, and each one's median of three rounds counts.
 
 It needs Docker with Compose, a local image with bash named in ROLLDECK_TEST_IMAGE, and for
 Harbor a Python of 3.12 or later: this one, or the one named in HARBOR_PYTHON.
@@ -10,6 +11,7 @@ Harbor a Python of 3.12 or later: this one, or the one named in HARBOR_PYTHON.
 import json
 import os
 import shutil
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -19,7 +21,7 @@ from tests.benchmarks.rivals import ROLLDECK, installed
 from tests.support.tasks import TaskFolders
 
 HARBOR = "harbor==0.26.0"
-TRIALS, AT_ONCE = 20, 4
+TRIALS, AT_ONCE, ROUNDS = 20, 4, 3
 COMPOSE = "services:\n  main:\n    network_mode: none\n    stop_grace_period: 0s\n"
 CHECK = "#!/bin/bash\ngrep -cx 42 /app/answer.txt > /logs/verifier/reward.txt\n"
 
@@ -72,7 +74,8 @@ def main():
     }
     for run in runs.values():
         timed(run, 1)
-    walls = [timed(run, TRIALS) for run in runs.values()]
+    rounds = [[timed(run, TRIALS) for run in runs.values()] for _ in range(ROUNDS)]
+    walls = [statistics.median(own) for own in zip(*rounds, strict=True)]
     for name, wall in zip(runs, walls, strict=True):
         print(f"{name:22}{wall:6.1f} s{walls[0] / wall:6.1f}×")
 

@@ -90,7 +90,7 @@ def busy(home, run):
 def idle(home, run):
     with console(home, *run, "--model", "local/silent") as screen:
         screen.see(f"{ATTEMPTS} running")
-        while screen.cpu_share(1) > 0.2:  # Sandboxes are still starting.
+        while screen.cpu_share(3) > 0.1:  # Sandboxes are still starting.
             pass
         for when, wait in (("first minute", 0), ("later", 60 - IDLE_SECONDS)):
             screen.watch(wait)
