@@ -123,7 +123,9 @@ async def _unwind(process: asyncio.subprocess.Process) -> None:
 def _terminate_children(pid: int) -> bool:
     children = []
     with contextlib.suppress(psutil.Error):  # It has just ended.
-        for child in (children := psutil.Process(pid).children()):
+        children = psutil.Process(pid).children()
+    for child in children:
+        with contextlib.suppress(psutil.Error):
             child.terminate()
     return bool(children)
 
