@@ -14,22 +14,22 @@ _USUAL_K = (1, 2, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100)
 
 def score_lines(found: Statistics, width: int) -> list[Line]:
     tally, (low, high) = found.tally, found.interval
-    graded = "-" if tally.of_graded is None else words.percent(tally.of_graded)
+    graded = "–" if tally.of_graded is None else words.percent(tally.of_graded)
     basis = words.plural(found.tasks, "task")
     if tally.planned > found.tasks:
         basis += f", {words.plural(tally.planned, 'trial')}"
-    reach = f"{words.percent(low)[:-1]}–{words.percent(high)}"
+    reach = f"{words.percent(low)[:-1]}–{words.percent(high)}" if tally.graded else "–"
     rows = [
         (
             "score",
-            words.percent(tally.first_verdict),
+            words.headline(tally),
             f"{tally.passed_first}/{tally.planned} planned trials, by first verdict",
         ),
         ("95% interval", reach, f"over {basis}"),
         ("of graded", graded, f"{tally.passed_first}/{tally.graded} trials with a verdict"),
         (
             "after reruns",
-            words.percent(tally.after_reruns),
+            words.percent(tally.after_reruns) if tally.graded or tally.passed_last else "–",
             f"{tally.passed_last}/{tally.planned} by latest verdict",
         ),
     ]

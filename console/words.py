@@ -171,6 +171,11 @@ def counts(
     return line
 
 
+def headline(tally: Tally) -> str:
+    """With no verdict at all, 0% would read as a run that failed every task."""
+    return percent(tally.first_verdict) if tally.graded else "–"
+
+
 def scores(
     tally: Tally, interval: Callable[[], tuple[float, float]], *, brief: bool = False
 ) -> Line:

@@ -122,7 +122,7 @@ def print_runs(summaries: Sequence[RunSummary]) -> None:
             (each.run.name, "strong"),
             (words.actor(each.run), "plain"),
             (words.status(each.run), words.STATUS_INKS.get(words.status(each.run), "plain")),
-            (words.percent(each.tally.first_verdict), "strong"),
+            (words.headline(each.tally), "strong"),
             ("".join(text for text, _ in words.counts(each.tally)), "plain"),
         ]
         for each in summaries

@@ -159,7 +159,7 @@ def _run_row(names: Names, actors: Names, summary: RunSummary, width: int) -> Li
         (cell(names.cut(run.name, name - 1), name), "strong"),
         (cell(actors.cut(words.actor(run), actor - 1), actor), "plain"),
         (cell(words.status(run), status), words.STATUS_INKS.get(words.status(run), "muted")),
-        (cell(words.percent(tally.first_verdict) if tally.graded else "–", score), "strong"),
+        (cell(words.headline(tally), score), "strong"),
         (cell(counts, trials), "plain"),
         (cell(run.id, run_id), "muted"),
     ]

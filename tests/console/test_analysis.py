@@ -182,6 +182,18 @@ async def test_stats_adds_the_grid_for_several_runs(filled):
     assert "[b]修复" in table and "\x1b" not in table
 
 
+@pytest.mark.parametrize(("result", "score"), [("E", "–"), ("F", "0%")])
+async def test_only_a_run_with_a_verdict_shows_a_score(home, result, score):
+    made = report({"one": result}, "lone")
+    history = await History.open(home / "history.db", print)
+    refs = [TaskRef(name="one", path="one", digest="one")]
+    await history.add_run(made.run, refs, made.trials[0].attempts)
+    await history.close()
+    rows = (await rolldeck("stats", "lone")).stdout.splitlines()
+    assert ["score", score] in [row.split()[:2] for row in rows]
+    assert score in (await rolldeck("runs")).stdout.split()
+
+
 async def test_compare_prints_words_or_json(filled):
     found = (await rolldeck("compare", "before", "after", "--json")).json
     assert (found["conclusion"], found["changed"]) == ("within_noise", ["boot-vm"])
