@@ -40,7 +40,7 @@ from engine.runs.scheduler import LiveRun
 from engine.runs.supervisor import Supervisor
 from engine.settings import default_home, load_settings
 from engine.spec import RunSpec
-from engine.text import well_formed
+from engine.text import money, well_formed
 from engine.upkeep import doctor
 from engine.upkeep.leftovers import Leftover, collect, finish_cleanup
 
@@ -167,7 +167,7 @@ class Engine:
         live, limit = await self._live(run), self._checked(max_cost)
         live.gate.max_cost = limit or live.gate.max_cost
         live.gate.open()
-        await live.intervene(_now("continue", f"limit ${limit:.2f}" if limit else ""))
+        await live.intervene(_now("continue", f"limit {money(limit)}" if limit else ""))
 
     @owners_command
     async def set_concurrency(self, run: str, concurrency: int) -> None:

@@ -58,6 +58,13 @@ def _is_word(text: str, start: int, end: int) -> bool:
     return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum())
 
 
+def money(dollars: float) -> str:
+    """In cents, unless that would round a small sum to another."""
+    return (
+        f"${dollars:.2f}" if dollars >= 0.1 or round(dollars, 2) == dollars else f"${dollars:.3g}"
+    )
+
+
 def last_line(output: str) -> str:
     """Where programs usually say why they failed."""
     lines = output.strip().splitlines()

@@ -17,6 +17,7 @@ from engine.providers.protocol import (
 )
 from engine.records import Attempt
 from engine.reports import Pause
+from engine.text import money
 
 Ready = Callable[[], Awaitable[None]]
 
@@ -68,7 +69,7 @@ class Gate:
     def is_open(self) -> bool:
         """Ask only with work in hand: a spent budget pauses the run when there is more to do."""
         if self.max_cost is not None and self._spent >= self.max_cost:
-            text = f"${self._spent:.2f} is spent, and the limit is ${self.max_cost:.2f}"
+            text = f"{money(self._spent)} is spent, and the limit is {money(self.max_cost)}"
             self.shut(Pause(reason="cost", message=text))
         return self.pause is None
 

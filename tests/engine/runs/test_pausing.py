@@ -131,6 +131,12 @@ async def test_the_cost_limit_holds_until_it_is_raised(priced, tasks, model):
     assert (report.run.status, report.tally.graded, len(model.requests)) == ("finished", 5, 5)
 
 
+async def test_a_limit_of_under_a_cent_is_not_shown_as_nothing(priced, tasks, model):
+    tasks.add()
+    report = await run_to_end(priced, tasks.spec(model, repeats=2, concurrency=1, max_cost=0.004))
+    assert "$0.10 is spent, and the limit is $0.004" in report.run.pause.message
+
+
 async def test_list_prices_follow_the_address():
     from engine import Usage
     from engine.providers.pricing import find_pricer
