@@ -53,6 +53,15 @@ class Names:
         return bisect_left(self._sorted, start + _LAST_LETTER) - bisect_left(self._sorted, start)
 
 
+def node_name(name: str, width: int) -> str:
+    """Nodes differ at the end of the host's own name, before the domain. Empty if none fits."""
+    if len(name) > width:
+        name = re.split(r"\.(?=\D)", name)[0]
+    if len(name) <= width:
+        return name
+    return "…" + name[1 - width :] if width >= 4 else ""
+
+
 def _by_worth(name: str, lost: list[int], forks: list[int]) -> Iterator[int]:
     """Positions in the name: the forks, the words of those that were lost, and then both ends."""
     yield from (*lost, *forks)

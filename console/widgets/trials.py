@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from console import words
 from console.board import Board, TrialKey, trial_key
-from console.names import Names
+from console.names import Names, node_name
 from console.text import Line, cell, one_line
 from console.trial_order import TrialOrder, held, trouble
 from console.widgets.rows import Rows
@@ -93,8 +93,7 @@ class TrialList(Rows[Trial]):
             status = words.gist(attempt.error.message) or attempt.error.kind
             least = min(cell_len(name + tags), column - 2)  # The cause may start early.
             column = min(column, max(room - cell_len(status), least))
-        if attempt.node:
-            status = f"{status} @{attempt.node}".lstrip()
+        status = _with_place(status, attempt, room - column)
         # A name that overflows its column takes what the status leaves.
         name_width = max(column, min(cell_len(name + tags), room - cell_len(status)))
         name = self.names.cut(trial.task, name_width - len(tags), words.repeat(attempt, self._run))
@@ -108,6 +107,15 @@ class TrialList(Rows[Trial]):
             (cell(status, room - name_width), ink if kind in _LOUD else "muted"),
             (figures, "muted"),
         ]
+
+
+def _with_place(status: str, attempt: Attempt, width: int) -> str:
+    """Where a cluster put the attempt, in the room that its status leaves."""
+    if attempt.phase == "placing" and status == words.result(attempt) and len(status) > width:
+        return "no room yet"
+    lead = f"{status} @".lstrip()
+    node = node_name(attempt.node or "", width - cell_len(lead))
+    return lead + node if node else status
 
 
 def _figures(attempt: Attempt, moment: float, costs: bool) -> str:

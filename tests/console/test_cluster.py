@@ -22,3 +22,16 @@ async def test_it_shows_nodes_and_the_trials_waiting_for_room():
         assert "waiting for room" in row and "idle" not in row
         await pilot.press("slash", *"rack-9")
         await see(pilot, "1 of 3", "grading @rack-9")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["narrow", "wide"])
+@pytest.mark.parametrize("name", ["ip-10-0-41-{}.ec2.internal", "192.168.100.{}"])
+async def test_a_crowded_row_keeps_what_tells_nodes_apart(size, name):
+    attempts = [
+        still.attempt("configure-git-webserver", phase="tool", node=name.format(207)),
+        still.attempt("parse-logs", phase="tool", node=name.format(113)),
+        still.attempt("big", phase="placing", turns=0),
+    ]
+    engine = still.StillEngine(trials=[[each] for each in attempts])
+    async with RolldeckApp(engine, "nightly").run_test(size=size) as pilot:
+        await see(pilot, "207 ", "113 ", "no room yet")
